@@ -1,0 +1,1 @@
+"""Maximum likelihood and pseudo maximum likelihood, with no start values."""

@@ -1,0 +1,1 @@
+"""Tables and files as checked columns. Knows nothing of models."""

@@ -1,0 +1,100 @@
+"""The interface of every distribution."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from thetahat.arrays import Array
+from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Target
+from thetahat.graph import Expr, Values
+
+
+class Distribution(ABC):
+    """A law whose arguments are expressions. Methods that take `values` compute; the rest build graphs.
+
+    What a law cannot do, such as the tails of a copula or draws from `Censored`, raises a `ModelError` that
+    gives the reason.
+    """
+
+    name: str
+    discrete: bool = False
+    dimension: int = 1  # the number of observed expressions: 2 for a copula, and for Interval
+
+    @abstractmethod
+    def logpdf(self, *y: Expr) -> Expr:
+        """Return the log density or mass at any y: -inf outside the support, NaN for an invalid argument."""
+
+    def loglik(self, *y: Expr) -> Expr:
+        """Return `logpdf` for a y that has passed `checks`, without the guards that this makes idle."""
+        return self.logpdf(*y)
+
+    @abstractmethod
+    def logcdf(self, y: Expr) -> Expr:
+        """Return log P(Y <= y), for any y."""
+
+    @abstractmethod
+    def logsf(self, y: Expr) -> Expr:
+        """Return log P(Y > y), for any y."""
+
+    @abstractmethod
+    def support(self) -> tuple[Expr, Expr]:
+        """Return the lowest and the highest possible value; either may be -INF or INF."""
+
+    @abstractmethod
+    def requirements(self) -> Sequence[Requirement]:
+        """Return the ranges of all arguments, those of nested laws included."""
+
+    @abstractmethod
+    def checks(self, *y: Expr) -> Sequence[Check]:
+        """Return the conditions without which no parameter values could have produced y."""
+
+    @abstractmethod
+    def mean(self) -> Expr:
+        """Return the mean: inf or NaN where it does not exist."""
+
+    @abstractmethod
+    def quantile(self, q: Array, values: Values) -> Array:
+        """Return the smallest y with P(Y <= y) >= q; q broadcasts against the arguments."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, values: Values, shape: tuple[int, ...]) -> tuple[Array, ...]:
+        """Return an array of `shape` for each dimension; the arguments broadcast to that shape."""
+
+    @abstractmethod
+    def guess(self, evidence: Evidence) -> Sequence[Target]:
+        """Return rough values for the arguments, inside their ranges, with every row inside the support."""
+
+    def single_peak(self, link_of: Callable[[Expr], str]) -> bool:
+        """Say whether the likelihood is known to have at most one local maximum.
+
+        `link_of(arg)` is "known" for an argument with no free parameter, "scalar" for a bare parameter,
+        "identity", "exp", "logistic", "normcdf" or "cloglog" for that function of a linear predictor, and
+        otherwise "other".
+        """
+        return False
+
+    def edges(self) -> Sequence[Edge]:
+        """Return the finite ends of a continuous support that depend on the arguments."""
+        return ()
+
+    def contrasts(self, *y: Expr) -> Sequence[Expr]:
+        """Return quantities, linear in the arguments, such that the row's likelihood rises with each of
+        them and depends on nothing else. Only laws with several predictors for one outcome need them."""
+        return ()
+
+    def cells(self) -> Sequence[Expr]:
+        """Return the log expected count of each outcome class, for Poisson and multinomial-type laws."""
+        return ()
+
+    def shares(self, *y: Expr) -> Sequence[tuple[Expr, "Distribution"]]:
+        """Return each mixture component with the probability, given y, that the row came from it."""
+        return ()
+
+    def width(self) -> Expr | None:
+        """Return an argument that shrinks a continuous law onto a point as it nears 0 or infinity."""
+        return None
+
+    def uncensored(self) -> "Distribution":
+        """Return the law of the underlying outcome, which differs for `Censored` and `Interval`."""
+        return self

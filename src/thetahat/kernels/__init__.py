@@ -1,0 +1,1 @@
+"""Expression graphs as vectorised, multi-threaded machine code. Knows no distributions."""

@@ -1,0 +1,1 @@
+"""Model text, model functions and formulas, all read into one `Model`."""
