@@ -1,7 +1,7 @@
 """A user's table, as named columns of floats."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from thetahat.arrays import Array, Indices
@@ -32,6 +32,10 @@ class Table(ABC):
     @abstractmethod
     def take(self, rows: Indices) -> "Table":
         """Return these rows, which keep their labels; levels that no longer occur are dropped."""
+
+    @abstractmethod
+    def select(self, names: Iterable[str]) -> "Table":
+        """Return just these columns, in a table fit to keep or pickle."""
 
     @abstractmethod
     def row_label(self, row: int) -> str:
