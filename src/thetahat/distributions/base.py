@@ -2,12 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Target
-from thetahat.graph import Expr, Values
+from thetahat.graph import ONE, PARAMETER, Expr, Values
+
+LinkOf: TypeAlias = Callable[[Expr], str]
+Loss: TypeAlias = Literal["censored", "truncated"]
+
+
+def has_parameters(expr: Expr) -> bool:
+    return any(symbol.op is PARAMETER for symbol in expr.symbols)
 
 
 class Distribution(ABC):
@@ -65,7 +73,7 @@ class Distribution(ABC):
     def guess(self, evidence: Evidence) -> Sequence[Target]:
         """Return rough values for the arguments, inside their ranges, with every row inside the support."""
 
-    def single_peak(self, link_of: Callable[[Expr], str]) -> bool:
+    def single_peak(self, link_of: LinkOf) -> bool:
         """Say whether the likelihood is known to have at most one local maximum.
 
         `link_of(arg)` is "known" for an argument with no free parameter, "scalar" for a bare parameter,
@@ -74,9 +82,17 @@ class Distribution(ABC):
         """
         return False
 
+    def single_peak_when(self, loss: Loss, link_of: LinkOf) -> bool:
+        """Say whether `single_peak` would hold if the rows were censored, or truncated, at known values."""
+        return False
+
+    def ends(self) -> Sequence[Edge]:
+        """Return the finite ends of a continuous support, including those that only a shift would move."""
+        return ()
+
     def edges(self) -> Sequence[Edge]:
         """Return the finite ends of a continuous support that depend on the arguments."""
-        return ()
+        return [edge for edge in self.ends() if has_parameters(edge.end)]
 
     def contrasts(self, *y: Expr) -> Sequence[Expr]:
         """Return quantities, linear in the arguments, such that the row's likelihood rises with each of
@@ -94,6 +110,10 @@ class Distribution(ABC):
     def width(self) -> Expr | None:
         """Return an argument that shrinks a continuous law onto a point as it nears 0 or infinity."""
         return None
+
+    def spread(self) -> Expr:
+        """Return a rough length over which the density changes, which guides integration."""
+        return ONE
 
     def uncensored(self) -> "Distribution":
         """Return the law of the underlying outcome, which differs for `Censored` and `Interval`."""
