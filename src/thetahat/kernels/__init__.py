@@ -1,1 +1,17 @@
 """Expression graphs as vectorised, multi-threaded machine code. Knows no distributions."""
+
+from thetahat.kernels.design import Design, Factor
+from thetahat.kernels.pointwise import compute
+from thetahat.kernels.sums import BoundSums, Sums
+from thetahat.kernels.threads import set_threads, single_blas_thread, thread_count
+
+__all__ = [
+    "BoundSums",
+    "Design",
+    "Factor",
+    "Sums",
+    "compute",
+    "set_threads",
+    "single_blas_thread",
+    "thread_count",
+]

@@ -1,0 +1,96 @@
+"""IR to machine code: a library of routines compiled once as they are needed, and a cache of kernels."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, lru_cache
+
+from llvmlite import binding as llvm
+
+from thetahat.kernels.ir import Function, Type, Value
+
+CACHED_KERNELS = 256
+PREFIX = "thetahat."  # symbols are shared with every other user of llvmlite in the process
+_HUGE = 6000  # lines of IR beyond which compiling fast matters more than running fast
+
+_writers: dict[str, Callable[[], tuple[Function, str]]] = {}
+_library: dict[str, "Code"] = {}
+_compiling = threading.RLock()
+
+if hasattr(os, "register_at_fork"):
+    # A child forked in the middle of a compilation would inherit locks that nobody releases.
+    os.register_at_fork(
+        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+    )
+
+
+@cache
+def host() -> tuple[str, str]:
+    """Return the name and the features of this processor."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+class Code:
+    """The machine code of one module. It is freed with the last reference, so whoever runs it holds one."""
+
+    def __init__(self, text: str, names: Iterable[str]) -> None:
+        with _compiling:
+            processor, features = host()
+            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+                processor, features, opt=int(text.count("\n") < _HUGE), jit=True
+            )
+            # A context of its own takes the module's constants with it when it goes.
+            self._context = llvm.create_context()
+            module = llvm.parse_assembly(text, self._context)
+            self._engine = llvm.create_mcjit_compiler(module, machine)
+            self._engine.finalize_object()
+            self.addresses: dict[str, int] = {name: self._engine.get_function_address(name) for name in names}
+
+
+def routine(name: str, write: Callable[..., Value | None], *parameters: Type) -> str:
+    """Add a routine to the library, to be written by `write(*args)` when first needed. Return its symbol."""
+
+    def writer() -> tuple[Function, str]:
+        f = Function(PREFIX + name, *parameters)
+        return f, f.finish(write(*f.args))
+
+    _writers.setdefault(PREFIX + name, writer)
+    return PREFIX + name
+
+
+def _module(definitions: Mapping[Function, str]) -> str:
+    needs = {name: line for f in definitions for name, line in f.needs.items()}
+    defined = {f.name for f in definitions}
+    return "\n".join([*(line for name, line in needs.items() if name not in defined), *definitions.values()])
+
+
+def link(symbols: Iterable[str]) -> dict[str, int]:
+    """Return the addresses of the library's routines among `symbols`. New ones compile together."""
+    wanted = [symbol for symbol in symbols if symbol in _writers]
+    with _compiling:
+        new: dict[str, tuple[Function, str]] = {}
+        pending = list(wanted)
+        while pending:
+            symbol = pending.pop()
+            if symbol in _writers and symbol not in _library and symbol not in new:
+                new[symbol] = _writers[symbol]()
+                pending.extend(new[symbol][0].needs)
+        if new:
+            code = Code(_module(dict(new.values())), new)
+            for symbol, address in code.addresses.items():
+                llvm.add_symbol(symbol, address)
+            _library.update(dict.fromkeys(new, code))
+    return {symbol: _library[symbol].addresses[symbol] for symbol in wanted}
+
+
+_cached = lru_cache(maxsize=CACHED_KERNELS)(Code)
+
+
+def compile_kernel(*functions: Function) -> Code:
+    """Return the code of functions that have no result. Their text is the key of the cache."""
+    text = _module({f: f.finish() for f in functions})
+    with _compiling:
+        link(symbol for f in functions for symbol in f.needs)
+        return _cached(text, tuple(f.name for f in functions))
