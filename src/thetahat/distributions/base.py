@@ -115,6 +115,10 @@ class Distribution(ABC):
         """Return a rough length over which the density changes, which guides integration."""
         return ONE
 
+    def accuracy(self, *y: Expr) -> Expr | None:
+        """Return a cautious estimate of the error in `logpdf`, for laws that integrate numerically."""
+        return None
+
     def uncensored(self) -> "Distribution":
         """Return the law of the underlying outcome, which differs for `Censored` and `Interval`."""
         return self
