@@ -30,14 +30,15 @@ def smaller(a: Operand, b: Operand) -> Expr:
 
 
 @cache
-def gauss_legendre(count: int, crowding: float = 0.0) -> tuple[list[float], list[float]]:
-    """Return nodes and weights on (0, 1); `crowding` draws them towards 0 by an exponential map."""
-    roots, weights = np.polynomial.legendre.leggauss(count)
-    nodes, weights = (roots + 1) / 2, weights / 2
-    if crowding:
-        weights = weights * crowding * np.exp(crowding * nodes) / math.expm1(crowding)
-        nodes = np.expm1(crowding * nodes) / math.expm1(crowding)
-    return nodes.tolist(), weights.tolist()
+def gauss_legendre(count: int) -> tuple[list[float], list[float]]:
+    """Return nodes and weights on (0, 1)."""
+    roots = np.polynomial.legendre.leggauss(count)[0]
+    # NumPy's own weights are off by up to 1e-13 near the ends, where these integrands have their mass.
+    before, last = np.ones(count), roots
+    for k in range(2, count + 1):
+        before, last = last, ((2 * k - 1) * roots * last - (k - 1) * before) / k
+    weights = (1 - roots) * (1 + roots) / (count * (before - roots * last)) ** 2
+    return ((roots + 1) / 2).tolist(), weights.tolist()
 
 
 class Node(NamedTuple):

@@ -11,7 +11,7 @@ from thetahat.graph.ops import LOG_SQRT_2PI, exp, expm1, hold, log, log1mexp, lo
 
 __all__ = ["binormcdf", "log_bessel_i0e", "log_beta_p", "log_gamma_p", "log_gamma_q", "log_integral"]
 
-_TAIL_RULE = (32, 2.0)
+_TAIL_NODES = 36
 _BESSEL_NODES = 24
 
 
@@ -68,7 +68,7 @@ def _gamma_tail(a: Expr, x: Expr) -> tuple[Expr, Expr]:
 
     The lower one is first integrated by parts, as a small shape would leave a long, slow decay.
     """
-    is_lower = x < a + 0.5
+    is_lower = x < a + 1
     area = _area(where(is_lower, a + 1, a), x, where(is_lower, -1, 1), lambda rise: rise)
     front = _log_kernel(a, x, x - a) - stirling(0, a) - LOG_SQRT_2PI
     tail = front + where(is_lower, log1p(x * area) - 0.5 * log(a), log(area) + 0.5 * log(a))
@@ -92,10 +92,10 @@ def _area(shape: Expr, x: Expr, side: Expr, bend: Callable[[Expr], Expr], size: 
     def fall(r: Expr, shape: Expr, x: Expr, size: Operand) -> Expr:
         return size * bend(x * expm1(r)) - shape * r
 
-    # Find where the fall is NEGLIGIBLE: from its parabola at 0, by a secant step between logs.
+    # Find where the fall is NEGLIGIBLE: from its parabola at 0, by secant steps between logs.
     held = held_shape, held_x, held_size = hold(shape), hold(x), hold(size)
     mean = held_size * held_x
-    first = side * NEGLIGIBLE / (side * (mean - held_shape) + sqrt(0.5 * NEGLIGIBLE * mean))
+    first = side * NEGLIGIBLE / (side * (mean - held_shape) + sqrt(0.5 * NEGLIGIBLE) * sqrt(mean))
     reach, miss, power = first, log(fall(first, *held) / NEGLIGIBLE), as_expr(2)
     for _ in range(2):
         step = -miss / power
@@ -104,8 +104,13 @@ def _area(shape: Expr, x: Expr, side: Expr, bend: Callable[[Expr], Expr], size: 
         power = larger(1, (miss - before) / step)
     reach = reach * exp(-miss / power)
 
-    nodes, weights = gauss_legendre(*_TAIL_RULE)
-    return (side * reach) * ops.sum_over(
-        len(nodes),
-        lambda j: ops.select(j, *weights) * exp(-fall(reach * ops.select(j, *nodes), shape, x, size)),
-    )
+    # A fall like r does its bending early and one like exp(r) late, so the nodes lean that way.
+    lean = larger(-0.3, 1.1 - 0.4 * power)
+    nodes, weights = gauss_legendre(_TAIL_NODES)
+
+    def term(index: Expr) -> Expr:
+        t = ops.select(index, *nodes)
+        weight = ops.select(index, *weights) * (1 + lean * (2 * t - 1))
+        return weight * exp(-fall(reach * t * (1 + lean * (t - 1)), shape, x, size))
+
+    return (side * reach) * ops.sum_over(_TAIL_NODES, term)
