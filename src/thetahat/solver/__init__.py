@@ -1,0 +1,1 @@
+"""Maximisation and differentiation on plain arrays. Knows nothing of graphs or names."""
