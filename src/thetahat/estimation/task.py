@@ -1,0 +1,50 @@
+"""One stage's job: what to estimate, from which numbers, given what."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from thetahat.arrays import Array
+from thetahat.graph import Expr
+from thetahat.language.model import Constraint, Stage
+from thetahat.language.sample import Sample
+
+
+def _numbered(row: int) -> str:
+    return f"row {row}"
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Estimate `free` in each replicate of `sample`.
+
+    `known` holds the earlier, plugged-in and fixed parameters, and `start` one more candidate for the search;
+    each value is an array (R,). `row_label` names a row of the table in messages.
+    """
+
+    stage: Stage
+    sample: Sample
+    free: tuple[Expr, ...]
+    known: Mapping[Expr, Array] = field(default_factory=dict)
+    constraints: tuple[Constraint, ...] = ()
+    start: Mapping[Expr, Array] = field(default_factory=dict)
+    firth: bool = False
+    seed: int = 0
+    row_label: Callable[[int], str] = _numbered
+
+    def values(self, points: Array | None = None) -> dict[Expr, Array]:
+        """Return the columns and parameters for evaluating a graph; `points` (R, P) gives the free ones.
+
+        With one replicate the results broadcast to (n,), and otherwise to (R, n).
+        """
+        parameters = {**self.known, **({} if points is None else dict(zip(self.free, points.T)))}
+        single = self.sample.replicates == 1
+        values = {symbol: value[0] if single else value[:, None] for symbol, value in parameters.items()}
+        return {**self.sample.columns, **values}
+
+    def replicate(self, which: int) -> "Task":
+        def pick(values: Mapping[Expr, Array]) -> dict[Expr, Array]:
+            return {symbol: np.asarray(value[which : which + 1]) for symbol, value in values.items()}
+
+        return replace(self, sample=self.sample.replicate(which), known=pick(self.known), start=pick(self.start))
