@@ -1,6 +1,6 @@
 """Tables whose rows are all in memory."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -75,6 +75,23 @@ class MemoryTable(Table):
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_owners": {}}
+
+
+def frame_table(keys: Sequence[object], fetch: Callable[[str], Any], index: Any) -> Table:
+    odd = {str(key): key for key in keys if not isinstance(key, str)}
+    if odd and len(odd) == len(keys):
+        raise _not_text(keys[0])
+    return MemoryTable(tuple(map(str, keys)), partial(_fetch, fetch, odd) if odd else fetch, Labels(index))
+
+
+def _fetch(fetch: Callable[[str], Any], odd: Mapping[str, object], name: str) -> Any:
+    if name in odd:
+        raise _not_text(odd[name])
+    return fetch(name)
+
+
+def _not_text(key: object) -> DataError:
+    return DataError(f"The name of column {key!r} is not text, so a model cannot refer to it. Rename it.")
 
 
 def list_names(names: Sequence[object], most: int = 12) -> str:

@@ -1,13 +1,14 @@
 """Whatever a user passes as `data`, as a Table."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from thetahat.data.columns import is_instance
-from thetahat.data.memory import Labels, MemoryTable, list_names
+from thetahat.data.files import read_table
+from thetahat.data.memory import frame_table, list_names
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 
@@ -21,36 +22,21 @@ def as_table(data: Any, *, wanted: Names = tuple, observed: Names = tuple) -> Ta
     `observed()` those left of `~`, of which a bare column takes the only one.
     """
     if is_instance(data, "pandas", "DataFrame"):
-        return _table(data.columns.tolist(), data.__getitem__, data.index)
+        return frame_table(data.columns.tolist(), data.__getitem__, data.index)
     if isinstance(data, Table):
         return data
     if isinstance(data, Mapping):
         return _from_mapping(data)
+    if isinstance(data, str | os.PathLike):
+        return read_table(data, wanted=wanted(), observed=observed())
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _from_mapping({name: data[name] for name in data.dtype.names})
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         # Narwhals would refuse repeated names, even those of unused columns.
-        return _table(data.column_names, data.column, range(data.num_rows))
+        return frame_table(data.column_names, data.column, range(data.num_rows))
     if not hasattr(type(data), "columns") and _is_column(data):
         return _from_bare(data, observed())
     return _from_frame(data)
-
-
-def _table(keys: Sequence[object], fetch: Callable[[str], Any], index: Any) -> Table:
-    odd = {str(key): key for key in keys if not isinstance(key, str)}
-    if odd and len(odd) == len(keys):
-        raise _not_text(keys[0])
-    return MemoryTable(tuple(map(str, keys)), partial(_fetch, fetch, odd) if odd else fetch, Labels(index))
-
-
-def _fetch(fetch: Callable[[str], Any], odd: Mapping[str, object], name: str) -> Any:
-    if name in odd:
-        raise _not_text(odd[name])
-    return fetch(name)
-
-
-def _not_text(key: object) -> DataError:
-    return DataError(f"The name of column {key!r} is not text, so a model cannot refer to it. Rename it.")
 
 
 def _is_column(cells: object) -> bool:
@@ -70,7 +56,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
     # As in a data frame, a single value stands for every row.
     columns |= {key: np.broadcast_to(data[key], size) for key in data if key not in columns}
     index = _common_index(columns.items())
-    return _table(list(data), columns.__getitem__, range(size) if index is None else index)
+    return frame_table(list(data), columns.__getitem__, range(size) if index is None else index)
 
 
 def _common_index(columns: Iterable[tuple[object, Any]]) -> Any:
@@ -108,4 +94,4 @@ def _from_frame(data: Any) -> Table:
             f"not {type(data).__name__}."
         )
     native = frame.to_native() if frame.implementation.is_polars() else frame.to_arrow()
-    return _table(frame.columns, native.__getitem__, range(len(frame)))
+    return frame_table(frame.columns, native.__getitem__, range(len(frame)))
