@@ -10,7 +10,8 @@ from typing import cast
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.data.strays import NUMBER, stray_cell
+from thetahat.data.notation import is_number
+from thetahat.data.strays import UNIT_SIGNS, stray_cell
 from thetahat.data.table import Table
 from thetahat.errors import DataError
 from thetahat.graph import ONE, Expr, column, evaluate, ops
@@ -160,7 +161,7 @@ class Columns:
         """If most cells of a text column are numbers, describe the first one that is not."""
         if coded.own_order or self.table is None or coded.name not in self.table.names:
             return None
-        if not any(NUMBER.fullmatch(str(level)) for level in coded.levels):
+        if not any(is_number(str(level).strip().strip(UNIT_SIGNS)) for level in coded.levels):
             return None
         self.answers.append((question := partial(_stray_cell, coded.name), answer := question(self.table)))
         return answer
@@ -208,6 +209,6 @@ def _stray_cell(name: str, table: Table) -> str | None:
     levels = found.levels or ()
     if (row := stray_cell(found)) is not None:
         return f"among its numbers, {table.row_label(row)} has {levels[int(found.values[row])]!r}"
-    if all(NUMBER.fullmatch(str(level)) for level in levels):
+    if all(is_number(str(level)) for level in levels):
         return f"its numbers, such as {levels[0]!r}, are stored as text"
     return None

@@ -16,8 +16,8 @@ from thetahat.language.limits import MAX_DENSE_COLUMNS, MAX_PARAMETERS
 from thetahat.language.model import Basis
 from thetahat.language.scope import Scope
 from thetahat.language.tokens import listing
-from thetahat.language.tree import Node
-from thetahat.language.vocabulary import TRANSFORMS
+from thetahat.language.tree import Node, spell
+from thetahat.language.vocabulary import RESCALINGS, TRANSFORMS
 
 _TREATMENTS = {"contr.treatment": "base", "Treatment": "reference", "contr.SAS": "base"}
 _CONTRASTS = ("contr.sum", "contr.helmert", "contr.diff", "contr.poly", "Sum", "Helmert", "Diff", "Poly")
@@ -44,7 +44,9 @@ def read_variable(name: str, node: Node, scope: Scope) -> Variable:
         args = node.arguments("data", "contrasts", "levels", required=1)
         return _factor(name, read_data(args["data"], scope), args, scope.evaluator)
     if node.calls(*TRANSFORMS):
-        return _transformed(name, node, scope)
+        columns = _transformed(name, node, scope)
+        whole = _spans_constant(node, scope.evaluator)
+        return Variable(Coding(columns), Coding(dict(list(columns.items())[1:])) if whole else None)
     value = read_data(node, scope)
     if isinstance(value, Expr):
         return Variable(Coding({name: value}))
@@ -57,8 +59,13 @@ def read_variable(name: str, node: Node, scope: Scope) -> Variable:
 
 
 def read_data(node: Node, scope: Scope) -> Expr | Coded:
+    def rescaled(call: Node) -> Expr:
+        return next(iter(_transformed(spell(call), call, scope).values()))
+
     scope.require_known(node, "in a formula")
+    outside, scope.evaluator.forms = scope.evaluator.forms, dict.fromkeys(RESCALINGS, rescaled)
     value = scope.evaluator.value(node)
+    scope.evaluator.forms = outside
     if isinstance(value, Coded):
         return value
     expr = scope.evaluator.as_number(value, node)
@@ -161,12 +168,10 @@ class Transform:
         return np.array(list(self.columns(values).values())).T
 
 
-def _transformed(name: str, node: Node, scope: Scope) -> Variable:
+def _transformed(name: str, node: Node, scope: Scope) -> dict[str, Expr]:
     evaluator, columns = scope.evaluator, scope.columns
-    signature = inspect.signature(_from_formulaic(node.value))
-    names = [option for option in signature.parameters if not option.startswith("_") and option != "cyclic"]
-    args = node.arguments(*names, required=1)
-    of = evaluator.as_number(read_data(data := args.pop(names[0]), scope), data)
+    args = _transform_arguments(node)
+    of = evaluator.as_number(read_data(data := args.pop(next(iter(args))), scope), data)
     options = {option: evaluator.literal(arg) for option, arg in args.items()}
     for option in options.keys() & {"df", "degree", "knots"}:
         size = len(options[option]) if isinstance(options[option], list) else options[option]
@@ -185,5 +190,15 @@ def _transformed(name: str, node: Node, scope: Scope) -> Variable:
     symbols = {name + ending: columns.new_symbol(name + ending) for ending in parts}
     if not any(basis.symbols == tuple(symbols.values()) for basis in columns.bases):
         columns.bases.append(Basis(tuple(symbols.values()), of, transform))
-    reduced = Coding(dict(list(symbols.items())[1:])) if options.get("include_intercept") else None
-    return Variable(Coding(symbols), reduced)
+    return symbols
+
+
+def _spans_constant(node: Node, evaluator: Evaluator) -> bool:
+    asked = _transform_arguments(node).get("include_intercept")
+    return asked is not None and bool(evaluator.literal(asked))
+
+
+def _transform_arguments(node: Node) -> dict[str, Node]:
+    """Return the arguments by name, the variable first."""
+    names = inspect.signature(_from_formulaic(node.value)).parameters
+    return node.arguments(*(name for name in names if name[0] != "_" and name != "cyclic"), required=1)

@@ -47,7 +47,8 @@ LAW_FUNCTIONS: dict[str, Callable[..., Expr]] = {
 }
 
 STATISTICS = ("mean", "var", "sd", "cov", "corr", "median", "quantile")
-TRANSFORMS = ("bs", "cr", "cs", "cc", "poly", "center", "scale", "standardize")
+RESCALINGS = ("center", "scale", "standardize")  # give one column, so they can stand inside an expression
+TRANSFORMS = ("bs", "cr", "cs", "cc", "poly", *RESCALINGS)
 
 # Where each belongs, for when it stands elsewhere.
 MISPLACED = {
