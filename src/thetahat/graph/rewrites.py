@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from thetahat.graph.expr import CONSTANT, ONE, ZERO, Expr, Op, column, constant, intern, substitute
+from thetahat.graph.expr import CONSTANT, INF, ONE, ZERO, Expr, Op, column, constant, intern, substitute
 from thetahat.graph.ops import (
     add,
     both,
     divide,
     either,
+    equal,
     exp,
     expm1,
     inverse_mills,
@@ -159,7 +160,8 @@ def _settled_disjunction(a: Expr, b: Expr) -> Expr | None:
 
 def _weighted_logaddexp(a: Expr, x: Expr, b: Expr, y: Expr) -> Expr:
     """log(a exp(x) + b exp(y)) for weights of either sign: the larger exponent is taken outside."""
-    return where(x < y, y + log(a * exp(x - y) + b), x + log(a + b * exp(y - x)))
+    gap = where(equal(x, y) & equal(abs(x), INF), 0, y - x)  # inf - inf would be NaN
+    return where(x < y, y + log(a * exp(x - y) + b), x + log(a + b * exp(gap)))
 
 
 REWRITES = (
