@@ -2,7 +2,8 @@
 
 A *source* is an array, given as its address and its strides in bytes by replicate and by row. A *step* is a
 routine's address, the step's length, and the routine's own fields. A *record* receives the sums of one chunk
-at one point: the value, the gradient, then the Hessian with each mixed entry on one side of the diagonal only.
+at one point: the value, the gradient, then the Hessian. Steps add each mixed entry on one side of the
+diagonal, either side, and the driver makes it symmetric.
 """
 
 import ctypes
@@ -10,7 +11,7 @@ import threading
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,7 @@ from thetahat.kernels.threads import run_split
 BLOCK = 256  # rows whose working columns stay in cache
 PITCH = BLOCK + LANES  # the distance between working columns, so that they fall in different cache sets
 ZEROS, ONES, RESERVED = 0, PITCH, 2 * PITCH  # each workspace starts with these two columns
-# A step's routine gets: its fields, the sources' addresses at this block, the row count, workspace, point, record.
+# A step's arguments: its fields, the sources at this block, the count of rows, workspace, point and record.
 STEP = (POINTER, POINTER, INTEGER, POINTER, POINTER, POINTER)
 
 _CHUNK_NANOSECONDS = 100_000
@@ -109,32 +110,38 @@ class _Workspace(threading.local):
 _workspace = _Workspace()
 
 
-class Program:
-    """What to run on each block. `sums` pairs places in the workspace with their places in a record.
+class Kernel(Protocol):
+    """Compiled code that a program keeps alive. Its `prologue` runs once for each chunk of each point."""
 
-    `owner` keeps the code alive, `used` is the workspace taken so far, and `cost` is nanoseconds a row.
+    prologue: int
+    prologue_cost: float
+    constants: int
+
+
+class Program:
+    """The steps to run on each block. `sums` pairs places in the workspace with their places in a record.
+
+    `width` is the length of a point, `used` the workspace that the steps take, and `cost` nanoseconds a row.
     """
 
     def __init__(
         self,
-        owner: object,
-        prologue: int,
+        kernel: Kernel,
         steps: Sequence[int],
         sums: Iterable[tuple[int, int]],
         *,
         width: int,
-        fixed: int,
         sources: int,
         used: int,
         cost: float,
     ) -> None:
         pairs = [place for pair in sums for place in pair]
         sums_end = 7 + len(pairs)
-        header = [prologue, width, fixed, used, sources, sums_end, sums_end + len(steps)]
+        header = [kernel.prologue, width, kernel.constants, used, sources, sums_end, sums_end + len(steps)]
         self.table = array("q", [*header, *pairs, *steps])
-        self.width, self.fixed, self.workspace, self.cost = width, fixed, used + sources, cost
+        self.kernel, self.width, self.workspace, self.cost = kernel, width, used + sources, cost
         self.record = 1 + width + width * width
-        self.drive, self._owner = _driver(), owner
+        self.drive = _driver()
 
 
 class Sources:
@@ -172,11 +179,13 @@ class Job:
     def __init__(self, program: Program, sources: Sources) -> None:
         self._program, self._sources = program, sources
         cost = program.cost * sources.size
-        worthwhile = int(cost / (_CHUNK_NANOSECONDS + 20 * program.record))
+        overhead = program.kernel.prologue_cost + 4 * program.record + 50
+        # Even the cheapest rows are split, because shorter running sums round less.
+        worthwhile = int(max(cost, sources.size) / (_CHUNK_NANOSECONDS + 2 * overhead))
         chunks = max(1, min(worthwhile, _MOST_CHUNKS, _MOST_PARTIALS // program.record))
         rows = LANES * max(1, -(-sources.size // (chunks * LANES)))
         self._chunks = max(1, -(-sources.size // rows))
-        self._item_cost = cost / self._chunks + 2 * program.record + 50
+        self._item_cost = cost / self._chunks + overhead
         self._table = array("q", [sources.size, self._chunks, rows, *sources.table])
 
     def __call__(self, points: Array, constants: Array, replicates: Indices | None) -> Array:
@@ -184,10 +193,10 @@ class Job:
         program, chunks, batch = self._program, self._chunks, len(points)
         points = np.ascontiguousarray(points, np.float64)
         constants = np.ascontiguousarray(constants, np.float64)
-        if points.shape != (batch, program.width) or constants.shape != (batch, program.fixed):
+        if points.shape != (batch, program.width) or constants.shape != (batch, program.kernel.constants):
             raise ValueError(
                 f"expected points of shape {batch, program.width} and constants of shape"
-                f" {batch, program.fixed}, not {points.shape} and {constants.shape}"
+                f" {batch, program.kernel.constants}, not {points.shape} and {constants.shape}"
             )
         if replicates is None:
             replicates, highest = np.zeros(batch, np.int64), 0

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache
 
@@ -11,7 +12,7 @@ from thetahat.kernels.ir import Function, Type, Value
 
 CACHED_KERNELS = 256
 PREFIX = "thetahat."  # symbols are shared with every other user of llvmlite in the process
-_HUGE = 6000  # lines of IR beyond which compiling fast matters more than running fast
+_HUGE = 2000  # lines of IR beyond which compiling fast matters more than running fast
 
 _writers: dict[str, Callable[[], tuple[Function, str]]] = {}
 _library: dict[str, "Code"] = {}
@@ -35,18 +36,28 @@ def host() -> tuple[str, str]:
 class Code:
     """The machine code of one module. It is freed with the last reference, so whoever runs it holds one."""
 
-    def __init__(self, text: str, names: Iterable[str]) -> None:
+    def __init__(self, text: str, names: Iterable[str], optimise: bool) -> None:
         with _compiling:
             processor, features = host()
             machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-                processor, features, opt=int(text.count("\n") < _HUGE), jit=True
+                processor, features, opt=int(optimise), jit=True
             )
             # A context of its own takes the module's constants with it when it goes.
-            self._context = llvm.create_context()
-            module = llvm.parse_assembly(text, self._context)
-            self._engine = llvm.create_mcjit_compiler(module, machine)
-            self._engine.finalize_object()
-            self.addresses: dict[str, int] = {name: self._engine.get_function_address(name) for name in names}
+            with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+                engine = llvm.create_mcjit_compiler(module, machine)
+                try:
+                    engine.finalize_object()
+                    self.addresses: dict[str, int] = {
+                        name: engine.get_function_address(name) for name in names
+                    }
+                finally:
+                    engine.remove_module(module)
+            weakref.finalize(self, _free, engine).atexit = False
+
+
+def _free(engine: llvm.ExecutionEngine) -> None:
+    with _compiling:
+        engine.close()
 
 
 def routine(name: str, write: Callable[..., Value | None], *parameters: Type) -> str:
@@ -78,7 +89,7 @@ def link(symbols: Iterable[str]) -> dict[str, int]:
                 new[symbol] = _writers[symbol]()
                 pending.extend(new[symbol][0].needs)
         if new:
-            code = Code(_module(dict(new.values())), new)
+            code = Code(_module(dict(new.values())), new, optimise=True)
             for symbol, address in code.addresses.items():
                 llvm.add_symbol(symbol, address)
             _library.update(dict.fromkeys(new, code))
@@ -93,4 +104,4 @@ def compile_kernel(*functions: Function) -> Code:
     text = _module({f: f.finish() for f in functions})
     with _compiling:
         link(symbol for f in functions for symbol in f.needs)
-        return _cached(text, tuple(f.name for f in functions))
+        return _cached(text, tuple(f.name for f in functions), optimise=text.count("\n") < _HUGE)

@@ -53,7 +53,7 @@ def run_compiled(roots: Sequence[Expr], values: Values, shape: tuple[int, ...]) 
     constants = np.empty((batch, len(shared)))
     for place, symbol in enumerate(shared):
         constants[:, place] = arrays[symbol].ravel()
-    results = [np.empty(shape) for _ in roots]
+    results: list[Array] = [np.empty(shape) for _ in roots]
     sources = Sources(size)
     for given in (None, *(arrays[symbol] for symbol in columns), *results):
         sources.add(given.reshape(size) if given is not None and given.size == size else given)
@@ -69,12 +69,10 @@ def _program(roots: tuple[Expr, ...], columns: tuple[Expr, ...], shared: tuple[E
     renamed = dict(zip(columns + shared, data + constants))
     kernel = RowKernel((), constants, data, written=roots, renamed=renamed)
     return Program(
-        kernel.code,
-        kernel.prologue,
+        kernel,
         step(kernel.rows),
         (),
         width=0,
-        fixed=len(shared),
         sources=1 + len(columns) + len(roots),
         used=kernel.used,
         cost=kernel.cost + len(roots),

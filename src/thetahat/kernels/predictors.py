@@ -1,7 +1,7 @@
 """Steps that compute linear predictors, and that turn derivatives by predictor into those by coefficient.
 
 Each block of a design is first copied to the workspace, centred. A *line* is one working column times one
-kept derivative; its products with a design's columns go to one row of the record, whose row 0 is the gradient.
+kept derivative; its products with a design's columns go to the gradient or to one row of the Hessian.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from thetahat.kernels.ir import DOUBLE, INTEGER, LANES, POINTER, VECTOR, VOID, T
 from thetahat.kernels.jit import host, link, routine
 
 Shape = tuple[int, tuple[int, ...]]  # a design's number of dense columns, and the widths of its factors
+NARROW = 12  # up to this width, a factor is quicker as dummies in the workspace than by scattered additions
 _TILE_WIDTH = 4
 
 
@@ -25,7 +26,7 @@ class _Line(NamedTuple):
     derivative: int
     row: int  # the place in the record where its row starts
     first: int = 0  # dense columns before this one are left to the other side of the diagonal
-    codes: int = ZEROS  # for a factor, how many rows further down each product goes
+    codes: int = ZEROS  # for a wide factor, how many rows further down each product goes
 
 
 def _predict_dense(fields: Value, pointers: Value, count: Value, work: Value, point: Value, _: Value) -> None:
@@ -46,19 +47,36 @@ def _predict_dense(fields: Value, pointers: Value, count: Value, work: Value, po
             predictor.at(row).store(centered.fma(slope, predictor.at(row).load()))
 
 
-def _predict_factor(
+def _read_factor(sources: Value, row: Value, count: Value, width: Value) -> tuple[Value, Value, Value]:
+    """Return which rows have an entry, with their codes and values; both are 0 in the other rows."""
+    codes, values = (sources.at(k).load(POINTER) for k in range(2))
+    codes = codes.at(row, "i32").load(Type("i32", LANES), row.f.lanes_below(count - row), -1)
+    codes = codes.cast("zext", "i64")
+    present = codes < width
+    return present, present.choose(codes, 0), values.at(row).load(VECTOR, present)
+
+
+def _predict_narrow(
     fields: Value, pointers: Value, count: Value, work: Value, point: Value, _: Value
 ) -> None:
     f = fields.f
     source, width, coefficient, copy_at, predictor_at = fields.fields(5)
-    all_codes, all_values = (pointers.at(source + k).load(POINTER) for k in range(2))
     with f.loop(0, count, LANES) as row:
-        codes = all_codes.at(row, "i32").load(Type("i32", LANES), f.lanes_below(count - row), -1)
-        codes = codes.cast("zext", "i64")
-        present = codes < width
-        values = all_values.at(row).load(VECTOR, present)
+        _, codes, values = _read_factor(pointers.at(source), row, count, width)
+        total = [work.at(predictor_at + row).load()]
+        with f.loop(0, width, 1, total) as j:
+            dummy = codes.equals(j).choose(values, 0)
+            work.at(copy_at + row + j * PITCH).store(dummy)
+            total[0] = dummy.fma(point.at(coefficient + j).load(DOUBLE), total[0])
+        work.at(predictor_at + row).store(total[0])
+
+
+def _predict_wide(fields: Value, pointers: Value, count: Value, work: Value, point: Value, _: Value) -> None:
+    source, width, coefficient, copy_at, predictor_at = fields.fields(5)
+    with fields.f.loop(0, count, LANES) as row:
+        present, codes, values = _read_factor(pointers.at(source), row, count, width)
         work.at(copy_at + row).store(values)
-        work.at(copy_at + row + PITCH).store(present.choose(codes, 0))
+        work.at(copy_at + row + PITCH).store(codes)
         work.at(predictor_at + row).increase(values * point.at(coefficient).at(codes).load(VECTOR, present))
 
 
@@ -101,7 +119,7 @@ def _contract_dense(fields: Value, _: Value, count: Value, work: Value, __: Valu
             record.at(start + coefficient + j).increase(total, within & (places >= first))
 
 
-def _contract_factor(fields: Value, _: Value, count: Value, work: Value, __: Value, record: Value) -> None:
+def _contract_wide(fields: Value, _: Value, count: Value, work: Value, __: Value, record: Value) -> None:
     copy_at, record_width, coefficient = fields.fields(3)
     lines = _lines(fields)
     with fields.f.loop(0, count) as row:
@@ -113,18 +131,23 @@ def _contract_factor(fields: Value, _: Value, count: Value, work: Value, __: Val
             target.at(start + here.at(codes).load(INTEGER) * record_width).increase(product)
 
 
-_DENSE = (routine("predict_dense", _predict_dense, *STEP), routine("contract_dense", _contract_dense, *STEP))
-_FACTOR = (
-    routine("predict_factor", _predict_factor, *STEP),
-    routine("contract_factor", _contract_factor, *STEP),
-)
+# For each kind of column: the routine that adds it to the predictor, and the one that meets it with lines.
+_ROUTINES = {
+    "dense": (_predict_dense, _contract_dense),
+    "narrow": (_predict_narrow, _contract_dense),
+    "wide": (_predict_wide, _contract_wide),
+}
+
+
+def _link(kind: str) -> list[int]:
+    return list(link([routine(write.__name__, write, *STEP) for write in _ROUTINES[kind]]).values())
 
 
 class _Part(NamedTuple):
-    """The dense columns of a design, or one factor: its variable's number, and where its things are."""
+    """A run of dense working columns, or one wide factor: its variable's number, and where its things are."""
 
     variable: int
-    is_factor: bool
+    is_wide: bool
     width: int
     coefficient: int
     copy_at: int
@@ -133,7 +156,7 @@ class _Part(NamedTuple):
 class Layout:
     """The steps `before` and `after` the row kernel, for designs of these shapes.
 
-    Variables are numbered with the scalars first. `derivatives` gives the kept column for each (i, j), i <= j,
+    Variables are numbered with the scalars first. `derivatives` is the kept column of each (i, j), i <= j,
     that is not always 0, with i = -1 for a first derivative. A design's sources are its centres, its dense
     columns, then each factor's codes and values. `sources` and `used` continue from the counts given.
     """
@@ -153,21 +176,24 @@ class Layout:
         self.after: list[int] = []
         self._parts: list[_Part] = []
         for variable, ((dense, factors), predictor_at) in enumerate(zip(shapes, predictors_at), scalars):
-            self._add_part(variable, False, dense, predictor_at)
+            self._add_columns(variable, "dense", dense, predictor_at)
             for width in factors:
-                self._add_part(variable, True, width, predictor_at)
+                self._add_columns(variable, "wide" if width > NARROW else "narrow", width, predictor_at)
         self.used += _TILE_WIDTH * PITCH  # the last tile may overhang
         for part in self._parts:
-            self._contract(part)
+            if part.width:
+                self._contract(part)
 
-    def _add_part(self, variable: int, is_factor: bool, width: int, predictor_at: int) -> None:
-        predict, _ = link(_FACTOR if is_factor else _DENSE).values()
-        self.before += step(predict, self.sources, width, self.width, self.used, predictor_at)
-        if width:
-            self._parts.append(_Part(variable, is_factor, width, self.width, self.used))
-        columns = 2 if is_factor else width
+    def _add_columns(self, variable: int, kind: str, width: int, predictor_at: int) -> None:
+        self.before += step(_link(kind)[0], self.sources, width, self.width, self.used, predictor_at)
+        part = _Part(variable, kind == "wide", width, self.width, self.used)
+        if kind == "narrow" and not self._parts[-1].is_wide:  # longer runs fill their tiles better
+            run = self._parts.pop()
+            part = run._replace(width=run.width + width)
+        self._parts.append(part)
+        columns = 2 if kind == "wide" else width
         self.width += width
-        self.sources += columns + (not is_factor)
+        self.sources += 1 + width if kind == "dense" else 2
         self.used += columns * PITCH
         self.cost += 0.3 * columns
 
@@ -183,11 +209,11 @@ class Layout:
         ]
         for other in self._parts:
             pair = min(other.variable, part.variable), max(other.variable, part.variable)
-            earlier = (other.is_factor, other.coefficient) <= (part.is_factor, part.coefficient)
+            earlier = (other.is_wide, other.coefficient) <= (part.is_wide, part.coefficient)
             if not earlier or pair not in self._derivatives:
                 continue
             derivative = self._derivatives[pair]
-            if other.is_factor:
+            if other.is_wide:
                 lines.append(
                     _Line(other.copy_at, derivative, self._row(other.coefficient), 0, other.copy_at + PITCH)
                 )
@@ -204,14 +230,14 @@ class Layout:
         return lines
 
     def _contract(self, part: _Part) -> None:
-        _, contract = link(_FACTOR if part.is_factor else _DENSE).values()
+        _, contract = _link("wide" if part.is_wide else "dense")
         lines, height = self._lines(part), _tile()[0]
         # Padding adds zeros, to different rows so that the additions need not wait for each other.
         lines += [
             _Line(ZEROS, ZEROS, self._row(max(self.width - 1 - k, 0))) for k in range(-len(lines) % height)
         ]
-        extent = self.width if part.is_factor else part.width
+        extent = self.width if part.is_wide else part.width
         for first in range(0, len(lines), height):
             fields = [field for line in lines[first : first + height] for field in line]
             self.after += step(contract, part.copy_at, extent, part.coefficient, self._panel_at, *fields)
-            self.cost += 3 if part.is_factor else 0.2 + 0.1 * (part.width - lines[first].first)
+            self.cost += 3 if part.is_wide else 0.2 + 0.1 * (part.width - lines[first].first)

@@ -76,8 +76,10 @@ class RowKernel:
         self.used += -self.used % LANES
 
         steps = schedule(list(self._roots), ready=frozenset(self._shared_at))
+        setup = schedule(list(self._shared_at))
+        self.constants, self.prologue_cost = len(constants), LANES * cost(setup)
         self.cost = cost(steps) + 0.1 * len(wanted) + 0.2 * len(columns)
-        self.code = compile_kernel(self._write_prologue(scalars, constants), self._write_rows(steps))
+        self.code = compile_kernel(self._write_prologue(setup, scalars, constants), self._write_rows(steps))
         self.prologue, self.rows = self.code.addresses.values()
 
     def _allot(self, nodes: Iterable[Expr], size: int) -> dict[Expr, int]:
@@ -85,7 +87,9 @@ class RowKernel:
         self.used += len(places) * size
         return places
 
-    def _write_prologue(self, scalars: Sequence[Expr], constants: Sequence[Expr]) -> Function:
+    def _write_prologue(
+        self, steps: Sequence[Expr | Loop], scalars: Sequence[Expr], constants: Sequence[Expr]
+    ) -> Function:
         f = Function("prologue", POINTER, POINTER, POINTER)
         *given, work = f.args
         homes = {
@@ -97,7 +101,7 @@ class RowKernel:
             return f.value(base.at(place).load(DOUBLE))
 
         lowering = Lowering(f, fetch, live=f.value(1, Type("i1", LANES)))
-        for node, value in lowering.finished(schedule(list(self._shared_at)), self._shared_at):
+        for node, value in lowering.finished(steps, self._shared_at):
             work.at(self._shared_at[node]).store(value.lane(0))
         return f
 

@@ -91,7 +91,7 @@ class _Compiled:
         summed = {pair: entry for pair, entry in entries.items() if pair[1] < len(scalars)}
         kept = {pair: entry for pair, entry in entries.items() if pair not in summed}
 
-        self.scalars, self.constants = len(scalars), len(constants)
+        self.scalars = len(scalars)
         self.columns = tuple(symbols_of([expr], COLUMN, without=predictors))
         self.kernel = RowKernel(
             scalars, constants, self.columns, predictors, summed=[*summed.values()], kept=[*kept.values()]
@@ -113,12 +113,10 @@ def _program(compiled: _Compiled, shapes: tuple[Shape, ...]) -> Program:
         shapes, compiled.scalars, predictors_at, compiled.kept_at, 1 + len(compiled.columns), kernel.used
     )
     return Program(
-        kernel.code,
-        kernel.prologue,
+        kernel,
         [*layout.before, *step(kernel.rows), *layout.after],
         [(at, (i + 1) * layout.width + j + 1) for (i, j), at in compiled.summed_at.items()],
         width=layout.width,
-        fixed=compiled.constants,
         sources=layout.sources,
         used=layout.used,
         cost=kernel.cost + layout.cost,

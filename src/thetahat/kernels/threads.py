@@ -87,9 +87,9 @@ def run_split(run: Callable[[int, int], None], items: int, item_cost: float) -> 
 
 @cache
 def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before the search for libraries)
     from threadpoolctl import ThreadpoolController
 
+    # This finds SciPy's BLAS as well as NumPy's, since importing scipy.special has loaded it.
     return ThreadpoolController().select(user_api="blas")
 
 
