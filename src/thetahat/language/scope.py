@@ -69,7 +69,9 @@ class Scope:
                 names = list(self.columns.names)
                 near = suggestion(part.value, [*names, *self.shorthands])
                 advice = near or (f" The columns are {listing(names)}." if names else "")
-                raise part.error(f"'{part.value}' is not a column, as a name {place} must be.{advice}")
+                raise part.error(
+                    f"'{part.value}' is not a column, and a name {place} cannot be a new parameter.{advice}"
+                )
 
     def refuse_euler(self, node: Node) -> None:
         meant = "e" in self.declared or "e" in self.columns.names or "e" in self.shorthands

@@ -70,7 +70,8 @@ class Formula:
         text = "1" if self.intercept else "0"
         for added, part in self._parts:
             inner = spell(
-                part, lambda atom: atom.value if atom.kind == "number" else placeholders[_name(atom)]
+                part,
+                lambda atom: atom.value.lstrip("0") if atom.kind == "number" else placeholders[_name(atom)],
             )
             text += f" {'+' if added else '-'} ({inner})"
         names = {placeholder: name for name, placeholder in placeholders.items()}

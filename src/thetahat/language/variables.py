@@ -181,12 +181,18 @@ def _transformed(name: str, node: Node, scope: Scope) -> dict[str, Expr]:
             )
     transform = Transform(node.value, name, options)
     values = columns.values(of, data)
+    values = values[np.isfinite(values)]
+    if (distinct := len(np.unique(values))) < 2:
+        raise node.error(f"'{data.source}' has too few different values for this: {distinct}.", DataError)
     try:
-        parts = transform.columns(values[np.isfinite(values)])
+        parts = transform.columns(values)
     except DataError as error:
         raise node.error(str(error), ModelError) from None
-    if not parts or not all(part.size and np.isfinite(part).any() for part in parts.values()):
-        raise node.error(f"'{data.source}' has too few different values for this.", DataError)
+    if not parts:
+        raise node.error("These options give no columns.")
+    # A polynomial of too high a degree would be rounding error, scaled up to look like a column.
+    if distinct < len(parts) + (node.value == "poly"):
+        raise node.error(f"'{data.source}' has too few different values for this: {distinct}.", DataError)
     symbols = {name + ending: columns.new_symbol(name + ending) for ending in parts}
     if not any(basis.symbols == tuple(symbols.values()) for basis in columns.bases):
         columns.bases.append(Basis(tuple(symbols.values()), of, transform))
