@@ -33,26 +33,28 @@ def host() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+def _new_machine(optimise: bool) -> llvm.TargetMachine:
+    processor, features = host()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(processor, features, opt=int(optimise), jit=True)
+
+
+# A machine that has compiled holds most of a megabyte, so all modules share one and engines only load code.
+_compiler = cache(_new_machine)
+
+
 class Code:
     """The machine code of one module. It is freed with the last reference, so whoever runs it holds one."""
 
     def __init__(self, text: str, names: Iterable[str], optimise: bool) -> None:
-        with _compiling:
-            processor, features = host()
-            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-                processor, features, opt=int(optimise), jit=True
-            )
-            # A context of its own takes the module's constants with it when it goes.
-            with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-                engine = llvm.create_mcjit_compiler(module, machine)
-                try:
-                    engine.finalize_object()
-                    self.addresses: dict[str, int] = {
-                        name: engine.get_function_address(name) for name in names
-                    }
-                finally:
-                    engine.remove_module(module)
-            weakref.finalize(self, _free, engine).atexit = False
+        # A context of its own takes the module's constants with it when it goes.
+        with _compiling, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            engine = llvm.create_mcjit_compiler(module, _new_machine(optimise))
+            engine.remove_module(module)  # it only had to start the engine, and take its data layout
+            engine.add_object_file(llvm.ObjectFileRef.from_data(_compiler(optimise).emit_object(module)))
+            engine.finalize_object()
+            self.addresses: dict[str, int] = {name: engine.get_function_address(name) for name in names}
+        weakref.finalize(self, _free, engine).atexit = False
 
 
 def _free(engine: llvm.ExecutionEngine) -> None:

@@ -7,23 +7,25 @@ from functools import lru_cache
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.graph import Expr, Values, column, evaluate, parameter, postorder
-from thetahat.graph.expr import INDEX
+from thetahat.graph import COLUMN, PARAMETER, Expr, Values, column, evaluate, parameter, postorder
 from thetahat.graph.schedule import schedule
 from thetahat.kernels.driver import Job, Program, Sources, step
+from thetahat.kernels.expansion import expand
 from thetahat.kernels.jit import CACHED_KERNELS
 from thetahat.kernels.rows import RowKernel, cost
 
 # Rough times in nanoseconds. The choice never looks at the cache, so a result does not depend on the past.
 _COMPILE, _COMPILE_PER_NODE = 8e6, 6e4
-_SLOWDOWN = 12  # of NumPy against a kernel
+_SLOWDOWN = 8  # of NumPy against a kernel
+_FEW_CELLS = 256  # not even worth the estimate
 
 
 def compute(roots: Sequence[Expr], values: Values) -> list[Array]:
     """Return what `graph.evaluate` does, for symbols that are numbers or of shape (n,), (R, 1) or (R, n)."""
-    symbols, break_even = _survey(tuple(roots))
-    shapes = {symbol: np.shape(values[symbol]) for symbol in symbols}
-    if math.prod(map(math.prod, set(shapes.values()))) < break_even:  # a quick bound on the cells
+    shapes = {symbol: np.shape(values[symbol]) for symbol in _symbols(tuple(roots))}
+    shared = frozenset(symbol for symbol, shape in shapes.items() if shape[-1:] in ((), (1,)))
+    most_cells = math.prod(map(math.prod, set(shapes.values())))
+    if most_cells < _FEW_CELLS or most_cells < _break_even(tuple(roots), shared):
         return evaluate(roots, values)
     groups: dict[tuple[int, ...], list[Expr]] = {}
     for root in dict.fromkeys(roots):
@@ -31,23 +33,29 @@ def compute(roots: Sequence[Expr], values: Values) -> list[Array]:
         groups.setdefault(shape if root.args else (), []).append(root)
     results: dict[Expr, Array] = {}
     for shape, group in groups.items():
-        repays = len(shape) in (1, 2) and shape[-1] > 1 and math.prod(shape) >= _survey(tuple(group))[1]
+        repays = len(shape) in (1, 2) and math.prod(shape) >= _break_even(tuple(group), shared)
         results.update(zip(group, run_compiled(group, values, shape) if repays else evaluate(group, values)))
     return [results[root] for root in roots]
 
 
 @lru_cache(maxsize=512)
-def _survey(roots: tuple[Expr, ...]) -> tuple[list[Expr], float]:
-    """Return the symbols, and the number of cells from which compiling is quicker."""
-    nodes = postorder(roots)
-    symbols = [node for node in nodes if not node.args and node.symbols and node.op is not INDEX]
-    return symbols, (_COMPILE + _COMPILE_PER_NODE * len(nodes)) / (_SLOWDOWN * cost(schedule(roots)) + 1e-3)
+def _symbols(roots: tuple[Expr, ...]) -> list[Expr]:
+    return [node for node in postorder(roots) if node.op is COLUMN or node.op is PARAMETER]
+
+
+@lru_cache(maxsize=512)
+def _break_even(roots: tuple[Expr, ...], shared: frozenset[Expr]) -> float:
+    """Return the number of cells from which compiling is quicker, given the symbols that rows share."""
+    expanded = expand(roots, {})
+    nodes = postorder(expanded)
+    each = cost(schedule(expanded, ready=frozenset(node for node in nodes if node.symbols <= shared)))
+    return (_COMPILE + _COMPILE_PER_NODE * len(nodes)) / (_SLOWDOWN * each) if each else math.inf
 
 
 def run_compiled(roots: Sequence[Expr], values: Values, shape: tuple[int, ...]) -> list[Array]:
     """Return distinct roots as arrays of `shape`, which is (n,) or (R, n)."""
     batch, size = math.prod(shape[:-1]), shape[-1]
-    arrays = {symbol: np.asarray(values[symbol]) for symbol in _survey(tuple(roots))[0]}
+    arrays = {symbol: np.asarray(values[symbol]) for symbol in _symbols(tuple(roots))}
     columns = tuple(symbol for symbol, given in arrays.items() if given.shape[-1:] == (size,))
     shared = tuple(symbol for symbol in arrays if symbol not in columns)
     constants = np.empty((batch, len(shared)))
