@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from thetahat.arrays import Mask
-from thetahat.data.notation import GROUPING, MISSING, NUMBER, OTHER_MARK
+from thetahat.data.notation import GROUPING, MISSING, OTHER_MARK, PATTERNS
 
 # Most tests fail within this many rows, which saves running them on the rest.
 HEAD = 100
@@ -36,7 +36,7 @@ def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 def possible_marks(cells: pa.ChunkedArray) -> str:
     """Return the decimal marks with which every cell is a number."""
-    return "".join(mark for mark, pattern in NUMBER.items() if _all_match(cells, pattern))
+    return "".join(mark for mark, pattern in PATTERNS.items() if _all_match(cells, pattern))
 
 
 def first_marked(cells: pa.ChunkedArray) -> int | None:
@@ -45,7 +45,7 @@ def first_marked(cells: pa.ChunkedArray) -> int | None:
 
 
 def first_misfit(cells: pa.ChunkedArray, mark: str) -> int:
-    return int(pc.index(pc.match_substring_regex(cells, NUMBER[mark]), False).as_py())
+    return int(pc.index(pc.match_substring_regex(cells, PATTERNS[mark]), False).as_py())
 
 
 def numbers(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:

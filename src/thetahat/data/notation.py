@@ -16,5 +16,6 @@ def _pattern(mark: str) -> str:
 
 
 # By decimal mark.
-NUMBER = {mark: _pattern(mark) for mark in ".,"}
-is_number = re.compile("|".join(NUMBER.values())).match
+PATTERNS = {mark: _pattern(mark) for mark in ".,"}
+NUMBER = re.compile("|".join(PATTERNS.values()))
+is_number = NUMBER.match

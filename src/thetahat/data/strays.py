@@ -4,8 +4,10 @@ import re
 
 import numpy as np
 
-from thetahat.data.notation import MISSING, NUMBER, is_number
+from thetahat.data.notation import MISSING, NUMBER, PATTERNS
 from thetahat.data.table import Column
+
+__all__ = ["NUMBER", "stray_cell"]
 
 # A class of a grouped count, as in 0, 1, 2, 3+.
 COUNT_CLASS = re.compile(r"[0-9]+( ?\+| or more)?")
@@ -23,7 +25,7 @@ def stray_cell(column: Column) -> int | None:
     levels = [str(level).strip() for level in column.levels]
     # A few levels such as 5% and 10% are labels; many are amounts.
     signs = UNIT_SIGNS if len(levels) > MOST_CLASSES else ""
-    numeric = np.array([bool(is_number(level.strip(signs))) for level in levels])
+    numeric = np.array([bool(NUMBER.match(level.strip(signs))) for level in levels])
     if not numeric.any():
         return None
     present = np.flatnonzero(~np.isnan(column.values))
@@ -31,7 +33,7 @@ def stray_cell(column: Column) -> int | None:
     counts = np.bincount(codes, minlength=len(levels))
     if counts[numeric].sum() < counts[~numeric & [level not in MISSING for level in levels]].sum():
         return None
-    readings = [np.array([bool(x) for x in map(re.compile(p).match, levels)]) for p in NUMBER.values()]
+    readings = [np.array([bool(x) for x in map(re.compile(p).match, levels)]) for p in PATTERNS.values()]
     readable = max(readings, key=lambda reading: counts[reading].sum())
     strays = present[~readable[codes]]
     grouped = len(levels) <= MOST_CLASSES and all(map(COUNT_CLASS.fullmatch, levels))

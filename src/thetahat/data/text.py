@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -42,10 +43,9 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
     from charset_normalizer import from_bytes
 
     advice = f"If it is text, give its encoding, such as {spell_option('encoding', 'cp1250')}."
+    detect = partial(from_bytes, cp_isolation=ENCODINGS, threshold=1)
     try:
-        text = (
-            raw.decode(encoding) if encoding else from_bytes(raw, cp_isolation=ENCODINGS, threshold=1).best()
-        )
+        text = raw.decode(encoding) if encoding else detect(raw).best()
     except (LookupError, UnicodeError) as error:
         raise DataError(f"It cannot be read with the encoding {encoding!r}: {error}.") from None
     data = b"" if text is None else str(text).removeprefix("\ufeff").encode()
