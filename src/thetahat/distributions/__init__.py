@@ -2,19 +2,75 @@
 
 from thetahat.distributions.arguments import argument
 from thetahat.distributions.base import Distribution
-from thetahat.distributions.counts import Bernoulli, Binomial, Poisson
+from thetahat.distributions.bounded import Beta, Uniform, VonMises
+from thetahat.distributions.censoring import Censored, Interval
+from thetahat.distributions.classes import Categorical, OrderedLogit, OrderedProbit
+from thetahat.distributions.counts import (
+    Bernoulli,
+    BetaBinomial,
+    Binomial,
+    Geometric,
+    NegativeBinomial,
+    Poisson,
+)
+from thetahat.distributions.extremes import GEV, GPD, Gumbel, Pareto
 from thetahat.distributions.family import Family
-from thetahat.distributions.location import Normal
+from thetahat.distributions.location import Cauchy, Laplace, Logistic, Normal, SkewNormal, StudentT
+from thetahat.distributions.mixtures import Hurdle, Mixture, ZeroInflated
+from thetahat.distributions.positive import (
+    Exponential,
+    Gamma,
+    Gompertz,
+    InverseGaussian,
+    LogLogistic,
+    LogNormal,
+    Weibull,
+)
 from thetahat.distributions.registry import lookup, names, register, version
+from thetahat.distributions.special import binormcdf
+from thetahat.distributions.truncation import Shifted, Truncated
 
 __all__ = [
+    "GEV",
+    "GPD",
     "Bernoulli",
+    "Beta",
+    "BetaBinomial",
     "Binomial",
+    "Categorical",
+    "Cauchy",
+    "Censored",
     "Distribution",
+    "Exponential",
     "Family",
+    "Gamma",
+    "Geometric",
+    "Gompertz",
+    "Gumbel",
+    "Hurdle",
+    "Interval",
+    "InverseGaussian",
+    "Laplace",
+    "LogLogistic",
+    "LogNormal",
+    "Logistic",
+    "Mixture",
+    "NegativeBinomial",
     "Normal",
+    "OrderedLogit",
+    "OrderedProbit",
+    "Pareto",
     "Poisson",
+    "Shifted",
+    "SkewNormal",
+    "StudentT",
+    "Truncated",
+    "Uniform",
+    "VonMises",
+    "Weibull",
+    "ZeroInflated",
     "argument",
+    "binormcdf",
     "lookup",
     "names",
     "register",

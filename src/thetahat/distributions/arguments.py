@@ -12,7 +12,7 @@ import numpy as np
 from thetahat.distributions.base import Distribution, LinkOf, has_parameters
 from thetahat.distributions.facts import Check, Requirement
 from thetahat.errors import ModelError
-from thetahat.graph import CONSTANT, ONE, PARAMETER, Expr, constant, ops
+from thetahat.graph import CONSTANT, ONE, PARAMETER, Expr, Values, constant, evaluate, ops
 
 
 @dataclass(frozen=True)
@@ -173,6 +173,14 @@ def guarded(value: Expr, needs: Iterable[Requirement], *, fitting: bool = False)
         if not (kept or need.low <= low <= high <= need.high):
             conditions.append(in_range(need))
     return ops.where(all_of(conditions), value, math.nan)
+
+
+def refuse_invalid(needs: Iterable[Requirement], values: Values) -> None:
+    """Refuse to draw at values that break a requirement."""
+    for need in needs:
+        if not np.isfinite(evaluate([guarded(need.expr, [need])], values)[0]).all():
+            wanted = describe_range(need.low, need.high, need.closed) or "finite"
+            raise ModelError(f"Cannot draw: {need.label} must be {wanted}, and is not at these values.")
 
 
 def share_no_parameter(groups: Iterable[Iterable[Expr]], link_of: LinkOf) -> bool:

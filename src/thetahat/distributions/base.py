@@ -8,7 +8,9 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Target
-from thetahat.graph import ONE, PARAMETER, Expr, Values
+from thetahat.distributions.formulas import log_difference
+from thetahat.graph import INF, PARAMETER, ZERO, Expr, Values
+from thetahat.graph.ops import exp, floor, where
 
 LinkOf: TypeAlias = Callable[[Expr], str]
 Loss: TypeAlias = Literal["censored", "truncated"]
@@ -27,6 +29,7 @@ class Distribution(ABC):
 
     name: str
     discrete: bool = False
+    mixed: bool = False  # continuous, but with a point mass too, as a zero-inflated gamma has
     dimension: int = 1  # the number of observed expressions: 2 for a copula, and for Interval
 
     @abstractmethod
@@ -45,6 +48,17 @@ class Distribution(ABC):
     def logsf(self, y: Expr) -> Expr:
         """Return log P(Y > y), for any y."""
 
+    def log_between(self, low: Expr, high: Expr, inclusive: Expr = ZERO) -> Expr:
+        """Return log P(low < Y <= high), for any ends; where `inclusive` holds, `low` itself counts too."""
+        if self.discrete:
+            low = where(inclusive, -floor(-low) - 1, low)
+        if low is -INF or high is INF:
+            return self.logcdf(high) if low is -INF else self.logsf(low)
+        below, above = self.logcdf(high), self.logsf(low)
+        # Only the smaller tail keeps the digits of a difference.
+        nearer = below < above
+        return log_difference(where(nearer, below, above), where(nearer, self.logcdf(low), self.logsf(high)))
+
     @abstractmethod
     def support(self) -> tuple[Expr, Expr]:
         """Return the lowest and the highest possible value; either may be -INF or INF."""
@@ -60,6 +74,12 @@ class Distribution(ABC):
     @abstractmethod
     def mean(self) -> Expr:
         """Return the mean: inf or NaN where it does not exist."""
+
+    def moment_between(self, low: Expr, high: Expr, log_mass: Expr) -> Expr:
+        """Return E[Y; low <= Y <= high] / exp(log_mass), from which a truncated law's mean is made."""
+        from thetahat.distributions.derived import partial_moment  # which builds on this module
+
+        return partial_moment(self, low, high, log_mass)
 
     @abstractmethod
     def quantile(self, q: Array, values: Values) -> Array:
@@ -111,9 +131,19 @@ class Distribution(ABC):
         """Return an argument that shrinks a continuous law onto a point as it nears 0 or infinity."""
         return None
 
+    def angles(self) -> Sequence[Expr]:
+        """Return the arguments that matter only modulo 2π, and are reported in (-π, π]."""
+        return ()
+
+    def centre(self) -> Expr:
+        """Return a point in the bulk of a continuous law, which guides integration."""
+        from thetahat.distributions.derived import find_bulk  # which builds on this module
+
+        return find_bulk(self)
+
     def spread(self) -> Expr:
         """Return a rough length over which the density changes, which guides integration."""
-        return ONE
+        return 0.4 * exp(-self.logpdf(self.centre()))
 
     def accuracy(self, *y: Expr) -> Expr | None:
         """Return a cautious estimate of the error in `logpdf`, for laws that integrate numerically."""

@@ -7,20 +7,28 @@ import numpy as np
 
 from thetahat.arrays import Array, Mask
 from thetahat.distributions.base import Distribution
-from thetahat.graph import INF, Expr, Operand, Values, as_expr, column, evaluate
-from thetahat.graph.ops import exp, floor, log, log1mexp, log_sum_over, sum_over, where
+from thetahat.distributions.formulas import larger, smaller
+from thetahat.distributions.quadrature import largest_over
+from thetahat.distributions.special import log_integral
+from thetahat.graph import INF, ONE, Expr, Values, column, evaluate
+from thetahat.graph.ops import (
+    exp,
+    expm1,
+    floor,
+    hold,
+    is_missing,
+    log,
+    log1mexp,
+    log_sum_over,
+    sum_over,
+    where,
+)
 
 LogDensity = Callable[[Expr], Expr]
 
 MOST_TERMS = 1 << 22  # a longer sum is NaN
 _POINT = column("`point")
 _SIGN_BIT = np.int64(-(1 << 63))
-
-
-def _log_integral(log_f: LogDensity, low: Expr, high: Expr, scale: Operand) -> Expr:
-    from thetahat.distributions.special import log_integral
-
-    return log_integral(log_f, low, high, as_expr(scale))
 
 
 def _log_sum(log_mass: LogDensity, first: Expr, count: Expr) -> Expr:
@@ -39,36 +47,98 @@ def _terms_from(log_mass: LogDensity, first: Expr, high: Expr) -> Expr:
     return count
 
 
-def log_lower_tail(law: Distribution, log_density: LogDensity, y: Expr, scale: Operand) -> Expr:
+def _best_of(count: int, place: Callable[[Expr], Expr], merit: Callable[[Expr], Expr]) -> Expr:
+    def finite_merit(j: Expr) -> Expr:
+        return where(merit(place(j)) < INF, merit(place(j)), -INF)
+
+    best = largest_over(count, finite_merit)
+    return largest_over(count, lambda j: where(finite_merit(j) >= best - 1e-9 * abs(best), place(j), -INF))
+
+
+def find_bulk(law: Distribution) -> Expr:
+    """Return the point with the most probability per unit of log distance from an end, by ever finer grids."""
+    low, high = law.support()
+    origin = where(low > -INF, low, where(high < INF, high, 0))
+
+    def merit(y: Expr) -> Expr:
+        return law.logpdf(y) + log(abs(y - origin))
+
+    def zoom(point: Expr, step: Expr) -> Expr:
+        return _best_of(65, lambda j: point + (j - 32) * step, merit)
+
+    point = _best_of(402, lambda j: origin + where(j > 200, exp(j / 2 - 150.5), -exp(j / 2 - 50)), merit)
+    step = abs(point - origin)
+    for _ in range(4):
+        step = step / 32
+        point = zoom(point, step)
+    return point
+
+
+def tails_by_integration(law: Distribution, log_density: LogDensity, y: Expr) -> tuple[Expr, Expr]:
+    """Return log P(Y <= y) and log P(Y > y) inside a continuous support, integrating away from the bulk."""
+    low, high = law.support()
+    lower = y < law.centre()
+    tail = log_integral(log_density, where(lower, low, y), where(lower, y, high), law.spread())
+    return where(lower, tail, log1mexp(tail)), where(lower, log1mexp(tail), tail)
+
+
+def log_lower_tail(law: Distribution, log_density: LogDensity, y: Expr) -> Expr:
     """Return log P(Y <= y) for y inside the support."""
-    low, _ = law.support()
-    if law.discrete:
-        return _log_sum(log_density, low, y - low + 1)
-    return _log_integral(log_density, low, y, scale)
-
-
-def log_upper_tail(law: Distribution, log_density: LogDensity, y: Expr, scale: Operand) -> Expr:
-    """Return log P(Y > y) for y inside the support."""
-    _, high = law.support()
     if not law.discrete:
-        return _log_integral(log_density, y, high, scale)
+        return tails_by_integration(law, log_density, y)[0]
+    low, _ = law.support()
+    return _log_sum(log_density, low, y - low + 1)
+
+
+def log_upper_tail(law: Distribution, log_density: LogDensity, y: Expr) -> Expr:
+    """Return log P(Y > y) for y inside the support."""
+    if not law.discrete:
+        return tails_by_integration(law, log_density, y)[1]
+    _, high = law.support()
     # The complement is cheap, and serves heavy tails too, but it loses the digits of a small tail.
-    lower = log_lower_tail(law, log_density, y, scale)
+    lower = log_lower_tail(law, log_density, y)
     count = where(lower < -1e-3, math.inf, _terms_from(log_density, y + 1, high))
     return where(count <= MOST_TERMS, _log_sum(log_density, y + 1, count), log1mexp(lower))
 
 
-def mean_between(log_density: LogDensity, low: Expr, high: Expr, discrete: bool, scale: Operand) -> Expr:
-    """Return the integral, or the sum, of y exp(log_density(y)), which must total 1 from `low` to `high`."""
-    if discrete:
-        count = _terms_from(log_density, low, high)
-        feasible = count <= MOST_TERMS
-        excess = sum_over(where(feasible, count, 0), lambda j: j * exp(log_density(low + j)))
-        return where(feasible, low + excess, math.nan)
-    pivot = where(low > -INF, low, where(high < INF, high, 0))
-    above = _log_integral(lambda t: log(t - pivot) + log_density(t), pivot, high, scale)
-    below = _log_integral(lambda t: log(pivot - t) + log_density(t), low, pivot, scale)
-    return pivot + where(pivot < high, exp(above), 0) - where(pivot > low, exp(below), 0)
+def _sum(term: Callable[[Expr], Expr], first: Expr, count: Expr) -> Expr:
+    feasible = count <= MOST_TERMS
+    return where(feasible, sum_over(where(feasible, count, 0), lambda j: term(first + j)), math.nan)
+
+
+def first_moment(law: Distribution, low: Expr, high: Expr, log_mass: Expr, share: Expr) -> Expr:
+    """Return the sum or integral of y f(y) / exp(log_mass) over a range in which that of 1 is `share`."""
+
+    def log_f(y: Expr) -> Expr:
+        return law.logpdf(y) - log_mass
+
+    if law.discrete:
+        return _sum(lambda y: y * exp(log_f(y)), low, _terms_from(log_f, low, high))
+    pivot = larger(low, smaller(hold(law.centre()), high))
+    above = log_integral(lambda y: log(y - pivot) + log_f(y), pivot, high, law.spread())
+    below = log_integral(lambda y: log(pivot - y) + log_f(y), low, pivot, law.spread())
+    return where(low < high, pivot * share + exp(above) - exp(below), 0)
+
+
+def partial_moment(law: Distribution, low: Expr, high: Expr, log_mass: Expr) -> Expr:
+    """Return E[Y; low <= Y <= high] / exp(log_mass), for a law with one peak."""
+    (first, last), whole = law.support(), law.mean()
+    if law.discrete:
+        low, high = -floor(-low), floor(high)
+    low, high = larger(low, first), smaller(high, last)
+    log_kept = law.log_between(low, high, inclusive=ONE)
+    # Where only a head is cut off, that is easier to add up than a long or heavy tail.
+    by_head = (high >= last) & (first > -INF) & (log_kept > -5) & ~is_missing(whole) & (not law.angles())
+    part = first_moment(
+        law,
+        where(by_head, first, low),
+        where(by_head, low - law.discrete, high),
+        log_mass,
+        where(by_head, -expm1(log_kept) * exp(-log_mass), exp(log_kept - log_mass)),
+    )
+    # A mean that does not exist stays so, unless the tail to blame is cut off.
+    exists = (abs(whole) < INF) | ((high < INF) & ((low > -INF) | (whole > 0)))
+    return where(exists, where(by_head, whole * exp(-log_mass) - part, part), whole)
 
 
 def _ordinal(bits: np.ndarray) -> np.ndarray:
@@ -88,7 +158,8 @@ def invert_tails(law: Distribution, q: Array, values: Values) -> Array:
     def reached(y: Array) -> Mask:
         lower, upper = evaluate(tails, {**values, _POINT: y})
         slack = 1e-14 * law.discrete  # a level that is exactly a step's height belongs to that step
-        return ~np.where(q <= 0.5, lower < np.log(q) - slack, upper > np.log1p(-q) + slack)
+        short = np.where(q <= 0.5, lower < np.log(q) - slack, upper > np.log1p(-q) + slack)
+        return np.asarray((y >= high) | ((y >= low) & ~short))
 
     with np.errstate(all="ignore"):
         # The bracket grows outwards, because a tail found by summation costs more the further out it is.
@@ -114,11 +185,6 @@ def invert_tails(law: Distribution, q: Array, values: Values) -> Array:
             under, over = np.where(open_ & ~hit, middle, under), np.where(open_ & hit, middle, over)
     ends = np.where(q == 0, low, np.where(q == 1, high, np.nan))
     return np.where(valid, over, np.where(np.isnan(probe), np.nan, ends))
-
-
-def step_below(law: Distribution, y: Expr) -> Expr:
-    """Return t such that Y < y is the event Y <= t."""
-    return -floor(-y) - 1 if law.discrete else y
 
 
 def uniforms(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:

@@ -18,6 +18,7 @@ from thetahat.distributions.arguments import (
     describe_range,
     guarded,
     is_whole,
+    refuse_invalid,
     share_no_parameter,
     validate,
 )
@@ -26,7 +27,7 @@ from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Tar
 from thetahat.distributions.registry import register
 from thetahat.distributions.rows import Rows
 from thetahat.errors import ModelError
-from thetahat.graph import CONSTANT, INF, ONE, Expr, Operand, Values, as_expr, evaluate
+from thetahat.graph import CONSTANT, INF, ONE, ZERO, Expr, Operand, Values, as_expr, evaluate
 from thetahat.graph.ops import floor, log1mexp, where
 
 At: TypeAlias = Callable[[Expr], Array]
@@ -49,9 +50,10 @@ class Family(Distribution):
     highest: ClassVar[float] = math.inf
     closed: ClassVar[tuple[bool, bool]] = (False, False)
     # Each entry is a case known to have one maximum: the links that each free argument may have. A scalar is
-    # allowed wherever an argument is listed. `keeps_peak` says under which losses the first case still holds.
+    # allowed wherever an argument is listed. The other two list the cases for censored or truncated rows.
     peaks: ClassVar[Peaks] = ()
-    keeps_peak: ClassVar[Sequence[Loss]] = ()
+    censored_peaks: ClassVar[Peaks] = ()
+    truncated_peaks: ClassVar[Peaks] = ()
 
     _declared: ClassVar[dict[str, tuple[str, Argument]]] = {}
 
@@ -102,16 +104,16 @@ class Family(Distribution):
         """Return log P(Y <= y)."""
         if type(self).log_above is not Family.log_above:
             return log1mexp(self.log_above(y))
-        return derived.log_lower_tail(self, self.log_density, y, self.spread())
+        return derived.log_lower_tail(self, self.log_density, y)
 
     def log_above(self, y: Expr) -> Expr:
         """Return log P(Y > y)."""
         if type(self).log_below is not Family.log_below:
             return log1mexp(self.log_below(y))
-        return derived.log_upper_tail(self, self.log_density, y, self.spread())
+        return derived.log_upper_tail(self, self.log_density, y)
 
     def mean(self) -> Expr:
-        return derived.mean_between(self.logpdf, *self.support(), self.discrete, self.spread())
+        return derived.first_moment(self, *self.support(), ZERO, ONE)
 
     def invert(self, q: Array, at: At) -> Array | None:
         """Return the quantiles in closed form, if there is one; `at(expr)` gives an argument's values."""
@@ -134,11 +136,11 @@ class Family(Distribution):
 
     # What follows from it.
 
+    def _spec(self, name: str) -> Argument:
+        return self._declared[name][1] if name in self._declared else Argument()
+
     def requirements(self) -> Sequence[Requirement]:
-        return [
-            self._declared[name][1].requirement(expr, f"{self.name}'s {name}")
-            for name, expr in self.given.items()
-        ]
+        return [self._spec(name).requirement(x, f"{self.name}'s {name}") for name, x in self.given.items()]
 
     def _limits(self, y: Expr) -> list[tuple[Expr, Expr]]:
         """Return each finite end of the support, with the condition that y is on its inner side."""
@@ -152,8 +154,8 @@ class Family(Distribution):
 
     def logpdf(self, *y: Expr) -> Expr:
         (x,) = y
-        # -INF - abs(x) keeps a missing x missing.
-        density = where(all_of([abs(x) < INF, self._possible(x)]), self.log_density(x), -INF - abs(floor(x)))
+        # Subtracting x * x keeps a missing x missing.
+        density = where(all_of([abs(x) < INF, self._possible(x)]), self.log_density(x), -INF - x * x)
         return guarded(density, self.requirements())
 
     def loglik(self, *y: Expr) -> Expr:
@@ -168,7 +170,7 @@ class Family(Distribution):
         (x,) = y
         found = data_checks(self.requirements())
         for name, expr in self.given.items():
-            if self._declared[name][1].whole and expr.varies and not has_parameters(expr):
+            if self._spec(name).whole and expr.varies and not has_parameters(expr):
                 found.append(Check(is_whole(expr), expr, f"{self.name}'s {name} must be a whole number"))
         held = [held for end, held in self._limits(x) if not has_parameters(end)]
         if held or self.discrete:
@@ -190,7 +192,11 @@ class Family(Distribution):
     def _tail(self, formula: Callable[[Expr], Expr], y: Expr, before: float, after: float) -> Expr:
         low, high = self.support()
         y = floor(y) if self.discrete else y
-        inner = where(y >= high, after, formula(y))
+        if self.discrete and y is low:  # a hurdle's whole tail is one mass
+            mass = self.log_density(y)
+            inner = where(y >= high, after, log1mexp(mass) if after else mass)
+        else:
+            inner = where(y >= high, after, formula(y))
         return guarded(where(y < low if self.discrete else y <= low, before, inner), self.requirements())
 
     def logcdf(self, y: Expr) -> Expr:
@@ -210,17 +216,14 @@ class Family(Distribution):
         return np.where((q >= 0) & (q <= 1), y * valid, np.nan)
 
     def draw(self, rng: np.random.Generator, values: Values, shape: Shape) -> tuple[Array, ...]:
-        for need in self.requirements():
-            if not np.isfinite(evaluate([guarded(need.expr, [need])], values)[0]).all():
-                wanted = describe_range(need.low, need.high, need.closed) or "finite"
-                raise ModelError(f"Cannot draw: {need.label} must be {wanted}, and is not at these values.")
+        refuse_invalid(self.requirements(), values)
         y = self.sample(rng, shape, lambda expr: evaluate([expr], values)[0])
         if y is None:
             y = self.quantile(derived.uniforms(rng, shape), values)
         if not self.discrete and not all(self.closed):
             # A draw can round onto an end that the support leaves out, as a gamma's of tiny shape does.
             low, high = evaluate(self.support(), values)
-            y = np.clip(y, np.nextafter(low, high), np.nextafter(high, low))
+            y = np.where(np.isinf(y), y, np.clip(y, np.nextafter(low, high), np.nextafter(high, low)))
         return (np.asarray(y, dtype=np.float64),)
 
     def guess(self, evidence: Evidence) -> Sequence[Target]:
@@ -246,7 +249,7 @@ class Family(Distribution):
         return self._matches(self.peaks, link_of)
 
     def single_peak_when(self, loss: Loss, link_of: LinkOf) -> bool:
-        return loss in self.keeps_peak and self._matches(self.peaks[:1], link_of)
+        return self._matches(self.censored_peaks if loss == "censored" else self.truncated_peaks, link_of)
 
     def ends(self) -> Sequence[Edge]:
         if self.discrete:

@@ -17,19 +17,26 @@ class Rows:
         self.total: Array = np.add.reduce(evidence.weights, axis=1, keepdims=True)
 
     def mean(self, x: Array) -> Array:
-        return np.vecdot(self.evidence.weights, x)[:, None] / self.total  # type: ignore[no-any-return]
+        sums: Array = np.vecdot(self.evidence.weights, x)
+        return sums[:, None] / self.total
+
+    def log_mean_exp(self, x: Array) -> Array:
+        x = np.where(self.evidence.weights > 0, x, -np.inf)
+        peak: Array = x.max(axis=1, keepdims=True)
+        return peak + np.log(self.mean(np.exp(x - peak)))
 
     def quantile(self, x: Array, level: float) -> Array:
         x, weights = np.broadcast_arrays(x, self.evidence.weights)
         views, order = np.arange(len(x))[:, None], np.argsort(x, axis=1)
         reached = np.cumsum(weights[views, order], axis=1) >= level * self.total
-        return x[views, order[views, reached.argmax(axis=1)[:, None]]]
+        return np.take_along_axis(x, order[views, reached.argmax(axis=1)[:, None]], axis=1)
 
     def sd(self, x: Array, centre: Array | float) -> Array:
         """Return the root mean square distance from `centre`, or a stand-in where that is 0."""
         distance = x - centre
         sd = np.sqrt(self.mean(distance * distance))
-        return sd if 0 < sd.min() <= sd.max() < np.inf else self._mend(sd, x, distance)
+        usable = (sd * 1e15 > np.abs(centre)) & (sd < np.inf)  # equal values leave the mean's rounding error
+        return sd if usable.all() else self._mend(sd * usable.all(axis=1, keepdims=True), x, distance)
 
     def mad(self, x: Array, centre: Array | float) -> Array:
         """Return the median distance from `centre`, or a stand-in where that is 0."""
@@ -58,7 +65,7 @@ class Rows:
 
     def below(self, x: Array) -> Array:
         """Return a threshold strictly under x in all rows, whatever their weights."""
-        least = x.min(axis=1, keepdims=True)
+        least: Array = x.min(axis=1, keepdims=True)
         reach = self._mend(np.median(x, axis=1, keepdims=True) - least, x, x - least)
         gap = reach * self.varied(max(0.02, x.shape[1] ** -0.5), 1e-3, 10, log=True)
         return np.minimum(least - gap, np.nextafter(least, -np.inf))
