@@ -10,6 +10,7 @@ from thetahat.distributions.base import Distribution, LinkOf, has_parameters
 from thetahat.distributions.combinator import Combinator, checks_unless, density, guess_from
 from thetahat.distributions.facts import Check, Edge, Evidence, Target
 from thetahat.distributions.registry import register
+from thetahat.distributions.truncation import Truncated
 from thetahat.errors import ModelError
 from thetahat.graph import CONSTANT, INF, ONE, ZERO, Expr, Values
 from thetahat.graph.ops import equal, floor, is_missing, where
@@ -94,6 +95,9 @@ class Censored(Coarsened):
                 ]
         if (both := self.left & self.right) is not ZERO:
             checks.append(Check(~both, x, "Censored needs each row to be censored on one side at most"))
+        if isinstance(self.law, Truncated) and not has_parameters(entry := self.law.low):
+            needs = "With late entry, no row can be censored before its Truncated low"
+            checks.append(Check(~self.right | (x >= entry), x, needs))
         return [*checks, *checks_unless(self.left | self.right, self.law, x)]
 
     def guess(self, evidence: Evidence) -> Sequence[Target]:

@@ -56,7 +56,7 @@ def _best_of(count: int, place: Callable[[Expr], Expr], merit: Callable[[Expr], 
 
 
 def find_bulk(law: Distribution) -> Expr:
-    """Return the point with the most probability per unit of log distance from an end, by ever finer grids."""
+    """Return the point with most probability per unit of log distance from an end, by ever finer grids."""
     low, high = law.support()
     origin = where(low > -INF, low, where(high < INF, high, 0))
 

@@ -35,7 +35,7 @@ class Truncated(Combinator):
         super().__init__([law], [] if self.low is -INF or self.high is INF else [span])
         self.log_mass = law.log_between(self.low, self.high, inclusive=ONE)
         first, last = self.support()
-        if self.log_mass is -INF or (first > last) is ONE:
+        if self.log_mass is -INF or (first > last if self.discrete or self.mixed else first >= last) is ONE:
             raise ModelError(f"Truncated's range leaves {law.name} no possible value.")
 
     def _limits(self, y: Expr) -> list[tuple[Expr, Expr]]:
