@@ -27,9 +27,12 @@ def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     head = cells[:HEAD]
     try:
         head.cast(pa.float64())
-        if _all_match(head, WHOLE):
-            return cells.cast(pa.int64())
-        return cells.cast(pa.float64()) if possible_marks(head) == "." else None
+        whole = _all_match(head, WHOLE)
+        if not whole and possible_marks(head) != ".":
+            return None
+        # Floats come first even for whole numbers, since Arrow would take 0x1F for an integer.
+        floats = cells.cast(pa.float64())
+        return cells.cast(pa.int64()) if whole else floats
     except pa.ArrowInvalid:
         return None
 

@@ -36,7 +36,10 @@ def _choose_sheet(book: CalamineWorkbook, sheet: str | int | None, wanted: froze
         raise DataError(f"There is no sheet {sheet!r}. The sheets are {list_names(names)}.")
     # The empty area is kept so that rows have the numbers that the spreadsheet shows.
     chosen = [name for name in names if sheet in (None, name)]
-    sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in chosen}
+    sheets = {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+        for name in chosen
+    }
     shown = {name: len(wanted & _first_words(rows)) for name, rows in sheets.items() if rows}
     best = [name for name in shown if shown[name] == max(shown.values())]
     if len(best) > 1:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BATCH_ROWS = 500
+EVIDENCE_ROWS = 10_000
 SUMMARY_LABEL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 
 
@@ -123,6 +124,8 @@ class Grid:
         if self._decimal != "," and (plain := typed.plain_numbers(cells)) is not None:
             return plain
         cells = typed.cleaned(cells)
+        if self._decimal != "," and (plain := typed.plain_numbers(cells)) is not None:
+            return plain
         marks = typed.possible_marks(cells)
         if not marks:
             return typed.booleans_or_text(cells)
@@ -152,7 +155,7 @@ class Grid:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        readings = (typed.possible_marks(typed.cleaned(cells)) for cells in self._columns)
+        readings = (typed.possible_marks(typed.cleaned(cells[:EVIDENCE_ROWS])) for cells in self._columns)
         return {marks for marks in readings if len(marks) == 1}
 
     def _refuse_summary_row(self) -> None:

@@ -57,6 +57,7 @@ class Sample:
             return self._as_header(first)
         above = self._above_data() if options.skip is None else []
         candidates = [self._as_header(record) for record in above if self._fits(record.cells)]
+        candidates = [c for c in candidates if self._is_worded(c.names) or wanted.intersection(c.names)]
         if not candidates:
             raise self._no_header(above[-1] if above else first)
         if not self.numeric:
@@ -68,8 +69,8 @@ class Sample:
         if rivals and wanted.isdisjoint(best.names):
             raise DataError(
                 f"The header could be {self.unit} {best.line} ({list_names(best.names, 3)}) or {self.unit} "
-                f"{rivals[-1].line} ({list_names(rivals[-1].names, 3)}). Say how many {self.unit}s stand above "
-                f"it: {best.line - 1}, or {spell_option('skip', rivals[-1].line - 1)}."
+                f"{rivals[-1].line} ({list_names(rivals[-1].names, 3)}). Say how many {self.unit}s "
+                f"stand above it: {best.line - 1}, or {spell_option('skip', rivals[-1].line - 1)}."
             )
         return best
 
@@ -82,6 +83,10 @@ class Sample:
     def _is_data(self, cells: list[str]) -> bool:
         shown = [cells[i] for i in self.numeric if i < len(cells) and cells[i]]
         return bool(shown) and not any(map(_is_word, shown))
+
+    def _is_worded(self, names: list[str]) -> bool:
+        heads = [names[i] for i in self.numeric if i < len(names)]
+        return sum(map(_is_word, heads)) >= sum(1 for head in heads if is_number(head))
 
     def _fits(self, cells: list[str]) -> bool:
         cells = _uncommented(cells)
@@ -99,7 +104,7 @@ class Sample:
 
     def _named(self, names: list[str], skip: int | None) -> Header:
         if not self.filled_width <= len(names) <= self.width:
-            raise DataError(f"The option names gives {len(names)} names, but there are {self.width} columns.")
+            raise DataError(f"The option names lists {len(names)}, but the rows have {self.width} cells.")
         start = skip or 0
         for line, cells in self._above_data() if self.numeric else self.records[:1]:
             if cells[0].startswith("#") or cells == names:
@@ -117,7 +122,7 @@ class Sample:
     def _no_header(self, record: Record) -> DataError:
         example = spell_option("names", [f"x{i + 1}" for i in range(min(self.filled_width, 20))])
         place = f"{self.unit} {record.line}"
-        if not self._is_data(record.cells):
+        if not self._fits(record.cells):
             return DataError(
                 f"The header seems to be {place}, which has {len(record.cells)} cells, but the rows have "
                 f"{self.width}. Put quotes round any cell that holds the separator, or name the columns with "

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from thetahat.data.header import Header, Record, Sample
+from thetahat.data.header import Header, Record, Sample, filled_width
 from thetahat.data.notation import is_number
 from thetahat.data.options import SPACES, Options, spell_option
 from thetahat.errors import DataError
@@ -25,21 +25,19 @@ class Layout:
     sample: Sample
     header: Header | DataError
 
-    def score(self, wanted: frozenset[str]) -> tuple[float, ...]:
+    def score(self, wanted: frozenset[str], rivals: Sequence["Layout"]) -> tuple[float, ...]:
+        """Rank readings by the model's names that they show, then by how much like a table they look."""
         sample, header = self.sample, self.header
         cells = [cell for row in sample.rows for cell in row if cell]
         numbers = sum(1 for cell in cells if is_number(cell)) / len(cells)
         if isinstance(header, DataError):
-            return 0, False, False, len(sample.rows) / len(sample.records), numbers
+            return 0, True, False, False, len(sample.rows) / len(sample.records), numbers
+        shown = len(wanted.intersection(header.names))
+        likelier = [rival.sep for rival in rivals[: rivals.index(self)] if rival.sep != SPACES]
+        fully_split = not any(sep in name for sep in likelier for name in header.names)
         widths = [len(cells) for line, cells in sample.records if line > header.line]
         regular = widths.count(sample.width) / max(len(widths), 1)
-        return (
-            len(wanted.intersection(header.names)),
-            bool(sample.numeric),
-            not header.short,
-            regular,
-            numbers,
-        )
+        return shown, fully_split, bool(sample.numeric), not header.short, regular, numbers
 
 
 def split(lines: Iterable[str], sep: str, skip: int = 0) -> Iterator[Record]:
@@ -76,32 +74,30 @@ def find_layout(
     """Return the separator and header of the one reading that best explains the first lines."""
     text = "".join(lines)
     seps = [options.sep] if options.sep else [sep for sep in SEPARATORS if sep in text] + [ONE_COLUMN]
-    layouts = [_try_layout(lines, skip, sep, options, wanted) for sep in seps]
+    layouts = [_reading(lines, skip, sep, options, wanted) for sep in seps]
     *others, last = layouts
     rivals = [layout for layout in others if layout.sample.width > 1]
     if not rivals and last.sample.width == len(observed) == 1 and options.names is None:
         if isinstance(last.header, DataError) and is_number(last.sample.records[0].cells[0]):
-            last = _try_layout(lines, skip, last.sep, replace(options, names=observed), wanted)
+            last = _reading(lines, skip, last.sep, replace(options, names=observed), wanted)
     elif rivals and _may_be_one_column(last, rivals):
         _refuse_ambiguous_numbers(last, rivals, options, wanted)
         rivals.insert(0, last)
-    best = max(rivals or [last], key=lambda layout: layout.score(wanted))
+    best = max(rivals, key=lambda layout: layout.score(wanted, rivals)) if rivals else last
     if isinstance(best.header, DataError):
         raise best.header
     return best.sep, best.header
 
 
-def _try_layout(
-    lines: Sequence[str], skip: int, sep: str, options: Options, wanted: frozenset[str]
-) -> Layout:
+def _reading(lines: Sequence[str], skip: int, sep: str, options: Options, wanted: frozenset[str]) -> Layout:
     records = []
     try:
         for line, cells in split(lines, sep, skip):
             records.append(Record(line, cells[1:] if sep == SPACES and cells[:1] == ["#"] else cells))
-    except DataError:
+    except DataError as error:
         # The sample may end inside a quote; if the fault is real, reading the rows meets it again.
-        if not any(any(cells) for _, cells in records):
-            records = [Record(skip + i, line.split(sep)) for i, line in enumerate(lines, 1)]
+        if not any(filled_width(cells) for _, cells in records):
+            return Layout(sep, Sample([Record(1, ["".join(lines)])]), error)
     sample = Sample(records)
     try:
         header = sample.header(options, wanted)
@@ -132,7 +128,7 @@ def _check_row_names(sample: Sample, header: Header, sep: str, *, quoted: bool) 
 def _may_be_one_column(whole: Layout, rivals: list[Layout]) -> bool:
     """Say whether what splits the rows, as in 5,72 or New York, may belong to their cells."""
     if isinstance(whole.header, DataError):
-        return bool(whole.sample.numeric)
+        return False
     name = whole.header.names[0]
     spaced = ", " in name and bool(whole.sample.numeric)
     return all(rival.sep not in name or (rival.sep == "," and spaced) for rival in rivals)

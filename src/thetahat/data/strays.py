@@ -37,4 +37,4 @@ def stray_cell(column: Column) -> int | None:
     readable = max(readings, key=lambda reading: counts[reading].sum())
     strays = present[~readable[codes]]
     grouped = len(levels) <= MOST_CLASSES and all(map(COUNT_CLASS.fullmatch, levels))
-    return int(strays[0]) if len(strays) > grouped else None
+    return None if not len(strays) or (grouped and len(strays) > 1) else int(strays[0])

@@ -2,9 +2,10 @@
 
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Sequence
-from functools import partial
 from itertools import islice
+from math import inf
 
 import numpy as np
 import pyarrow as pa
@@ -42,15 +43,19 @@ def read_text(raw: bytes, options: Options, wanted: frozenset[str], observed: Se
 def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
     from charset_normalizer import from_bytes
 
-    advice = f"If it is text, give its encoding, such as {spell_option('encoding', 'cp1250')}."
-    detect = partial(from_bytes, cp_isolation=ENCODINGS, threshold=1)
+    # Its scores suit prose, not tables (they take a UTF-8 "°C" for cp1252), so the list's order decides.
+    found = [] if encoding else [m.encoding for m in from_bytes(raw, cp_isolation=ENCODINGS, threshold=inf)]
+    encoding = next((name for name in ENCODINGS if name in found), encoding)
     try:
-        text = raw.decode(encoding) if encoding else detect(raw).best()
+        data = raw if encoding is None or "utf_8" in found else raw.decode(encoding).encode()
     except (LookupError, UnicodeError) as error:
         raise DataError(f"It cannot be read with the encoding {encoding!r}: {error}.") from None
-    data = b"" if text is None else str(text).removeprefix("\ufeff").encode()
-    if text is None or b"\0" in data or BINARY.search(data, 0, LARGE):
-        raise DataError(f"It is not text, Excel, Parquet or Stata (unpack it, if it is compressed). {advice}")
+    if encoding is None or b"\0" in data or BINARY.search(data, 0, LARGE):
+        raise DataError(
+            "It is not Excel, Parquet or Stata, nor text without control characters. If it is compressed, "
+            f"unpack it. If it is text, give its encoding, such as {spell_option('encoding', 'utf-16-le')}."
+        )
+    data = data.removeprefix(BOM_UTF8)
     if b"\r" in data:
         # Python's csv module doubles the carriage return on Windows.
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
