@@ -98,3 +98,7 @@ def test_what_is_no_data_file(tmp_path):
         read(tmp_path)
     with pytest.raises(DataError, match="mode 'rb'"):
         read(io.StringIO("x\n1\n"))
+
+
+def test_a_sheet_of_notes_is_passed_over():
+    assert read(workbook(Notes=[["Read me"], ["Masses in kg"]], Data=[["x"], [1]])).x.tolist() == [1]

@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain
 
 from python_calamine import CalamineError, CalamineWorkbook
 
 from thetahat.data.grid import Grid, collect
 from thetahat.data.header import SAMPLE_LINES, Record, Sample
 from thetahat.data.memory import list_names
+from thetahat.data.notation import is_number
 from thetahat.data.options import Options, spell_option
 from thetahat.errors import DataError
 
@@ -40,7 +41,7 @@ def _choose_sheet(book: CalamineWorkbook, sheet: str | int | None, wanted: froze
         name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         for name in chosen
     }
-    shown = {name: len(wanted & _first_words(rows)) for name, rows in sheets.items() if rows}
+    shown = {name: _promise(rows, wanted) for name, rows in sheets.items() if rows}
     best = [name for name in shown if shown[name] == max(shown.values())]
     if len(best) > 1:
         raise DataError(
@@ -50,8 +51,11 @@ def _choose_sheet(book: CalamineWorkbook, sheet: str | int | None, wanted: froze
     return sheets[best[0]] if best else []
 
 
-def _first_words(rows: Rows) -> set[str]:
-    return {cell.strip() for row in islice(rows, SAMPLE_LINES) for cell in row if isinstance(cell, str)}
+def _promise(rows: Rows, wanted: frozenset[str]) -> tuple[int, bool]:
+    """Rank a sheet by the model's names that it shows, then by whether it is more than a column of notes."""
+    head = [[_as_text(cell, ".").strip() for cell in row] for row in rows[:SAMPLE_LINES]]
+    tabular = any(sum(map(bool, row)) > 1 or any(map(is_number, row)) for row in head)
+    return len(wanted.intersection(chain.from_iterable(head))), tabular
 
 
 def _as_text(cell: object, mark: str) -> str:

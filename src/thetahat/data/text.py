@@ -28,7 +28,9 @@ def read_text(raw: bytes, options: Options, wanted: frozenset[str], observed: Se
     options.allow("a text file", "sep", "decimal", "encoding", "skip", "names")
     data = _as_utf8(raw, options.encoding)
     skip = options.skip or 0
-    lines = list(islice(_lines(data, skip), SAMPLE_LINES))
+    stream = _lines(data, skip)
+    # A few lines are enough when they are very long.
+    lines = (list(islice(stream, 20)) + stream.readlines(LARGE))[:SAMPLE_LINES]
     if lines and (hint := EXCEL_HINT.fullmatch(lines[0])):
         options.sep = options.sep or hint[1]
         lines[0] = "\n"
