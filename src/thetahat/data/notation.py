@@ -17,5 +17,4 @@ def _pattern(mark: str) -> str:
 
 # By decimal mark.
 PATTERNS = {mark: _pattern(mark) for mark in ".,"}
-NUMBER = re.compile("|".join(PATTERNS.values()))
-is_number = NUMBER.match
+is_number = re.compile("|".join(PATTERNS.values())).match

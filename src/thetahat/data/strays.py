@@ -4,10 +4,8 @@ import re
 
 import numpy as np
 
-from thetahat.data.notation import MISSING, NUMBER, PATTERNS
+from thetahat.data.notation import MISSING, PATTERNS, is_number
 from thetahat.data.table import Column
-
-__all__ = ["NUMBER", "stray_cell"]
 
 # A class of a grouped count, as in 0, 1, 2, 3+.
 COUNT_CLASS = re.compile(r"[0-9]+( ?\+| or more)?")
@@ -25,7 +23,7 @@ def stray_cell(column: Column) -> int | None:
     levels = [str(level).strip() for level in column.levels]
     # A few levels such as 5% and 10% are labels; many are amounts.
     signs = UNIT_SIGNS if len(levels) > MOST_CLASSES else ""
-    numeric = np.array([bool(NUMBER.match(level.strip(signs))) for level in levels])
+    numeric = np.array([bool(is_number(level.strip(signs))) for level in levels])
     if not numeric.any():
         return None
     present = np.flatnonzero(~np.isnan(column.values))
