@@ -172,8 +172,11 @@ def test_thousands_of_levels():
 
 def test_main_effects_do_not_import_formulaic():
     code = (
-        "import sys, numpy; from thetahat.data import as_table; from thetahat.language.reading import read_model\n"
-        "x = numpy.arange(4.0); read_model('y ~ Normal(linear(x + log(x) + C(x)), s)', as_table({'x': x, 'y': x}))\n"
+        "import sys, numpy\n"
+        "from thetahat.data import as_table\n"
+        "from thetahat.language.reading import read_model\n"
+        "table = as_table({'x': numpy.arange(4.0), 'y': numpy.ones(4)})\n"
+        "read_model('y ~ Normal(linear(x + log(x) + C(x)), s)', table)\n"
         "sys.exit('formulaic' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

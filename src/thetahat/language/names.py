@@ -1,10 +1,10 @@
 """The names in a model that could be columns, found without any data."""
 
-import inspect
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from thetahat.errors import ModelError
+from thetahat.language import functions
 from thetahat.language.expressions import CONSTANTS
 from thetahat.language.parser import Statement, parse_statements
 from thetahat.language.tokens import Text
@@ -34,12 +34,7 @@ def observed_names(spec: object) -> list[str]:
 def mentioned_names(spec: object) -> list[str]:
     """Return every name that could be a column, the observed ones first."""
     observed, others = _names(_texts(spec))
-    arguments = [
-        name
-        for stage in stages_of(spec)
-        if inspect.isfunction(stage) or inspect.ismethod(stage)
-        for name in inspect.signature(stage).parameters
-    ]
+    arguments = [name for stage in stages_of(spec) for name in functions.mentioned_names(stage)]
     return list(dict.fromkeys([*observed, *others, *arguments]))
 
 

@@ -10,6 +10,7 @@ from thetahat.distributions import registry
 from thetahat.errors import ModelError
 from thetahat.graph import PARAMETER, Expr
 from thetahat.language.columns import Columns
+from thetahat.language.functions import read_function
 from thetahat.language.model import Constraint, Likelihood, Model, OpaqueLikelihood, Stage
 from thetahat.language.names import mentioned_names, observed_names, stages_of, statements_of
 from thetahat.language.queries import read_expression, read_hypotheses
@@ -89,8 +90,6 @@ class _Assembly:
         )
 
     def _add_function(self, function: object, number: int) -> None:
-        from thetahat.language.functions import read_function
-
         scope = self.scope
         part = read_function(function, scope.columns.table, scope.earlier(), number)
         for stage in part.stages:
