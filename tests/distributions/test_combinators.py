@@ -139,6 +139,12 @@ def test_shares_are_posterior_probabilities_through_any_nesting():
     assert value(law.shares(Y)[2][0], y=0) == 0
 
 
+def test_an_added_zero_takes_its_part_of_the_shares():
+    law = build("ZeroInflated(Mixture([Bernoulli(0.5), Bernoulli(0.75)], [0.5, 0.5]), 0.5)")
+    shares = np.array([value(share, y=[0, 1]) for share, _ in law.shares(Y)])
+    assert shares == pytest.approx(np.array([[2 / 11, 0.4], [1 / 11, 0.6]]))
+
+
 def targets(law, *y, weights=None, vary=False):
     y = [np.atleast_2d(np.asarray(part, dtype=float)) for part in y]
     weights = np.ones(y[0].shape) if weights is None else weights

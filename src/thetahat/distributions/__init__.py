@@ -5,6 +5,14 @@ from thetahat.distributions.base import Distribution
 from thetahat.distributions.bounded import Beta, Uniform, VonMises
 from thetahat.distributions.censoring import Censored, Interval
 from thetahat.distributions.classes import Categorical, OrderedLogit, OrderedProbit
+from thetahat.distributions.convolution import Sum
+from thetahat.distributions.copulas import (
+    ClaytonCopula,
+    FrankCopula,
+    GaussianCopula,
+    GumbelCopula,
+    StudentTCopula,
+)
 from thetahat.distributions.counts import (
     Bernoulli,
     BetaBinomial,
@@ -17,6 +25,7 @@ from thetahat.distributions.extremes import GEV, GPD, Gumbel, Pareto
 from thetahat.distributions.family import Family
 from thetahat.distributions.location import Cauchy, Laplace, Logistic, Normal, SkewNormal, StudentT
 from thetahat.distributions.mixtures import Hurdle, Mixture, ZeroInflated
+from thetahat.distributions.multivariate import BivariateNormal, MultivariateNormal
 from thetahat.distributions.positive import (
     Exponential,
     Gamma,
@@ -37,16 +46,21 @@ __all__ = [
     "Beta",
     "BetaBinomial",
     "Binomial",
+    "BivariateNormal",
     "Categorical",
     "Cauchy",
     "Censored",
+    "ClaytonCopula",
     "Distribution",
     "Exponential",
     "Family",
+    "FrankCopula",
     "Gamma",
+    "GaussianCopula",
     "Geometric",
     "Gompertz",
     "Gumbel",
+    "GumbelCopula",
     "Hurdle",
     "Interval",
     "InverseGaussian",
@@ -55,6 +69,7 @@ __all__ = [
     "LogNormal",
     "Logistic",
     "Mixture",
+    "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
     "OrderedLogit",
@@ -64,6 +79,8 @@ __all__ = [
     "Shifted",
     "SkewNormal",
     "StudentT",
+    "StudentTCopula",
+    "Sum",
     "Truncated",
     "Uniform",
     "VonMises",

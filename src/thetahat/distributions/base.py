@@ -9,7 +9,7 @@ import numpy as np
 from thetahat.arrays import Array
 from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Target
 from thetahat.distributions.formulas import log_difference
-from thetahat.graph import INF, PARAMETER, ZERO, Expr, Values
+from thetahat.graph import INF, ONE, PARAMETER, ZERO, Expr, Values
 from thetahat.graph.ops import exp, floor, where
 
 LinkOf: TypeAlias = Callable[[Expr], str]
@@ -143,7 +143,7 @@ class Distribution(ABC):
 
     def spread(self) -> Expr:
         """Return a rough length over which the density changes, which guides integration."""
-        return 0.4 * exp(-self.logpdf(self.centre()))
+        return ONE if self.discrete else 0.4 * exp(-self.logpdf(self.centre()))
 
     def accuracy(self, *y: Expr) -> Expr | None:
         """Return a cautious estimate of the error in `logpdf`, for laws that integrate numerically."""

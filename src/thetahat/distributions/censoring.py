@@ -150,3 +150,7 @@ class Interval(Coarsened):
             beyond = np.floor(low) + 1 if self.discrete else low
             y = np.where(np.isfinite(high), np.where(np.isfinite(low), (low + high) / 2, high), beyond)
         return guess_from(self.law, evidence, np.ceil(y) if self.discrete else y, evidence.weights)
+
+    def accuracy(self, *y: Expr) -> Expr | None:
+        low, high = self._ends(*y)
+        return self.law.accuracy(where(high < INF, high, where(low > -INF, low, 0)))

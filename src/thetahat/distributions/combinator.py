@@ -12,7 +12,7 @@ from thetahat.distributions.base import Distribution
 from thetahat.distributions.derived import invert_tails
 from thetahat.distributions.facts import Check, Evidence, Requirement, Target
 from thetahat.graph import INF, ZERO, Expr, Values, as_expr
-from thetahat.graph.ops import where
+from thetahat.graph.ops import total, where
 
 
 class Combinator(Distribution):
@@ -63,8 +63,15 @@ class Combinator(Distribution):
     def quantile(self, q: Array, values: Values) -> Array:
         return invert_tails(self, q, values)
 
+    def accuracy(self, *y: Expr) -> Expr | None:
+        errors = [error for part in self.parts if (error := part.accuracy(*y)) is not None]
+        return total(errors) if errors else None
+
     def width(self) -> Expr | None:
         return self.law.width()
+
+    def spread(self) -> Expr:
+        return total(part.spread() for part in self.parts)
 
     def angles(self) -> Sequence[Expr]:
         return [angle for part in self.parts for angle in part.angles()]

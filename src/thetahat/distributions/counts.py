@@ -13,7 +13,18 @@ from thetahat.distributions.rows import Rows
 from thetahat.distributions.special import log_beta_p, log_gamma_p, log_gamma_q
 from thetahat.errors import ModelError
 from thetahat.graph import INF, ZERO, Expr
-from thetahat.graph.ops import LOG_SQRT_2PI, lgamma, log, log1p, logistic, normcdf, stirling, times, where
+from thetahat.graph.ops import (
+    LOG_SQRT_2PI,
+    lgamma,
+    log,
+    log1p,
+    logistic,
+    normcdf,
+    sqrt,
+    stirling,
+    times,
+    where,
+)
 
 _BINARY_LINKS = "identity logistic normcdf cloglog exp"
 
@@ -103,6 +114,9 @@ class Binomial(Family):
         n, p = _trials_start(rows, self.n)
         return {"n": n[:, :1], "p": (rows.y + p / 2) / (n + 0.5) if self.p.varies else p}
 
+    def spread(self) -> Expr:
+        return sqrt(1 + self.n * self.p * (1 - self.p))
+
     def cells(self) -> Sequence[Expr]:
         return [log(self.n) + log1p(-self.p), log(self.n) + log(self.p)]
 
@@ -159,6 +173,9 @@ class Poisson(Family):
 
     def start(self, rows: Rows) -> Start:
         return {"mean": _count_start(rows, rows.y, self.mu.varies)}
+
+    def spread(self) -> Expr:
+        return sqrt(1 + self.mu)
 
     def cells(self) -> Sequence[Expr]:
         return [log(self.mu)]

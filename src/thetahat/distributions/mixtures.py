@@ -219,6 +219,11 @@ class WithZeros(Combinator):
             *guess_from(self.law, evidence, y, evidence.weights * (1 - extra)),
         ]
 
+    def shares(self, *y: Expr) -> Sequence[tuple[Expr, Distribution]]:
+        (x,) = y
+        through = exp(log1p(-self.p_zero) + self.law.logpdf(x) - self.logpdf(x)) if self._overlaps() else ZERO
+        return [(times(where(equal(x, 0), through, 1), share), law) for share, law in self.law.shares(x)]
+
     def single_peak(self, link_of: LinkOf) -> bool:
         # With no overlap the likelihood is a product of two, which are free to peak apart.
         return (

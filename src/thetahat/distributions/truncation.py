@@ -197,6 +197,9 @@ class Shifted(Combinator):
     def ends(self) -> Sequence[Edge]:
         return [replace(edge, end=edge.end + self.by) for edge in self.law.ends()]
 
+    def accuracy(self, *y: Expr) -> Expr | None:
+        return self.law.accuracy(y[0] - self.by)
+
     def contrasts(self, *y: Expr) -> Sequence[Expr]:
         return self.law.contrasts(y[0] - self.by)
 
