@@ -2,8 +2,9 @@
 
 import math
 
-from thetahat.distributions.quadrature import gauss_legendre, larger
-from thetahat.graph import INF, Expr, Operand, as_expr, ops
+from thetahat.distributions.formulas import larger
+from thetahat.distributions.quadrature import gauss_legendre
+from thetahat.graph import INF, ONE, Expr, Operand, as_expr, ops
 from thetahat.graph.ops import exp, hold, log, log_normcdf, select, sqrt, where
 
 _NODES = 48
@@ -26,7 +27,7 @@ def _log_probability(a: Expr, b: Expr, rho: Expr) -> Expr:
     is positive, and from below if it is negative. No case subtracts probabilities after integrating.
     """
     s = where(abs(rho) < 1, sqrt((1 - rho) * (1 + rho)), 1e-150)
-    over_x = abs(rho) < s * larger(1, -0.25 * a)
+    over_x = abs(rho) < s * larger(ONE, -0.25 * a)
     banded = ~over_x & (rho < 0)
     corner = (b - rho * a) / s
     # The integral is of normpdf(z) normcdf(at_edge + slope (z - edge)) from the edge upwards.

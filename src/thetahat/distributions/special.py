@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from thetahat.distributions.binormal import binormcdf
-from thetahat.distributions.quadrature import NEGLIGIBLE, gauss_legendre, larger, log_integral
-from thetahat.graph import INF, Expr, Operand, as_expr, ops
+from thetahat.distributions.formulas import larger
+from thetahat.distributions.quadrature import NEGLIGIBLE, gauss_legendre, log_integral
+from thetahat.graph import INF, ONE, Expr, Operand, as_expr, constant, ops
 from thetahat.graph.ops import LOG_SQRT_2PI, exp, expm1, hold, log, log1mexp, log1p, sqrt, stirling, where
 
 __all__ = ["binormcdf", "log_bessel_i0e", "log_beta_p", "log_gamma_p", "log_gamma_q", "log_integral"]
@@ -42,7 +43,7 @@ def log_bessel_i0e(k: Operand) -> Expr:
     """Return log(I0(k)) - k for k >= 0."""
     k = as_expr(k)
     # The midpoint rule converges geometrically, both on a full period and on a bell that has died away.
-    share = 1 / sqrt(larger(1, hold(k) * (2 / NEGLIGIBLE))) / _BESSEL_NODES
+    share = 1 / sqrt(larger(ONE, hold(k) * (2 / NEGLIGIBLE))) / _BESSEL_NODES
 
     def term(index: Expr) -> Expr:
         sine = ops.sin((index + 0.5) * (0.5 * math.pi * share))
@@ -101,11 +102,11 @@ def _area(shape: Expr, x: Expr, side: Expr, bend: Callable[[Expr], Expr], size: 
         step = -miss / power
         reach, before = reach * exp(step), miss
         miss = log(fall(reach, *held) / NEGLIGIBLE)
-        power = larger(1, (miss - before) / step)
+        power = larger(ONE, (miss - before) / step)
     reach = reach * exp(-miss / power)
 
     # A fall like r does its bending early and one like exp(r) late, so the nodes lean that way.
-    lean = larger(-0.3, 1.1 - 0.4 * power)
+    lean = larger(constant(-0.3), 1.1 - 0.4 * power)
     nodes, weights = gauss_legendre(_TAIL_NODES)
 
     def term(index: Expr) -> Expr:
