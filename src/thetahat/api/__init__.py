@@ -1,0 +1,1 @@
+"""What users call: `fit` and the objects that it takes and returns."""

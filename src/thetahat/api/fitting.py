@@ -1,0 +1,126 @@
+"""The way of a fit: from a model, data and options to a `Fit`."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from thetahat.api.fit import Fit
+from thetahat.api.options import one_of, read_settings
+from thetahat.api.plugin import Estimate, read_plugin, refuse_near_misses
+from thetahat.data import Table, as_table
+from thetahat.errors import DataError, FitWarning
+from thetahat.estimation.sequence import estimate
+from thetahat.inference.covariance import covariance, masked, naive_covariance
+from thetahat.inference.kinds import choose_kind, without_formula
+from thetahat.inference.result import Kind, Options, Result
+from thetahat.kernels import single_blas_thread
+from thetahat.language.binding import bind, collapse, incomplete_rows
+from thetahat.language.faults import require_column
+from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic
+from thetahat.language.reading import mentioned_names, observed_names, read_model
+
+_LARGE = 10_000  # rows times parameters, from which BLAS might start threads of its own
+
+
+def fit(
+    model: object,
+    data: Any,
+    *,
+    start: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    weights: str | None = None,
+    sampling_weights: str | None = None,
+    cov: Kind | None = None,
+    cluster: str | None = None,
+    penalty: Literal["firth"] | None = None,
+    plugin: Fit | Estimate | None = None,
+    missing: Literal["raise", "drop"] | None = None,
+    seed: int | None = None,
+) -> Fit:
+    """Fit a model by maximum likelihood or, given a list of stages, by pseudo maximum likelihood.
+
+    Args:
+        model: model text, a function that gives each row's log-likelihood, or a list of stages.
+        data: a data frame, a mapping of columns, a file's path, or the one observed column.
+        start: values by name to try as a start, beside the automatic ones.
+        fixed: values by name at which to hold parameters.
+        weights: the column of whole-number frequencies.
+        sampling_weights: the column of survey weights, which imply the sandwich.
+        cov: "hessian", "opg", "expected", "sandwich", "murphy-topel", "naive" or "bootstrap".
+        cluster: the column that groups dependent rows, which implies the sandwich.
+        penalty: "firth" for Firth's bias reduction.
+        plugin: estimates from an independent sample, plugged in by name with their uncertainty.
+        missing: "drop" leaves out rows that lack a needed value, which are otherwise an error.
+        seed: for the random starts and the bootstrap; the same seed gives the same fit.
+
+    Raises:
+        ModelError: if the model or an option is wrong.
+        DataError: if the data cannot be read, or the model cannot have produced them.
+    """
+    asked = None if cov is None else one_of("cov", cov, get_args(Kind))
+    drop = missing is not None and one_of("missing", missing, ("drop", "raise")) == "drop"
+    options = Options(weights, sampling_weights, cluster)
+    extra = _named(options)
+    table = as_table(
+        data,
+        wanted=lambda: [*mentioned_names(model), *(name for name in extra.values() if isinstance(name, str))],
+        observed=lambda: observed_names(model),
+    )
+    for option, name in extra.items():
+        require_column(table, name, f"{option}=")
+    given, outside = ((), None) if plugin is None else read_plugin(plugin, model, table)
+    parsed, size = read_model(model, table, given=given), table.size
+    if drop and (table := complete_rows(parsed, table, options)).size < size:
+        parsed = read_model(model, table, given=given)  # levels and knots follow the rows that are left
+    if given:
+        refuse_near_misses(parsed)
+    settings = read_settings(parsed, start=start, fixed=fixed, penalty=penalty, plugin=outside, seed=seed)
+
+    table = table.select(
+        dict.fromkeys([*(source.name for source in parsed.sources.values()), *extra.values()])
+    )
+    sample = bind(parsed, table, weights=weights, sampling_weights=sampling_weights, cluster=cluster)
+    # A function that was not traced may depend on the rows' order or number.
+    if not any(isinstance(stage, OpaqueLikelihood | OpaqueStatistic) for stage in parsed.stages):
+        sample = collapse(sample)
+    with single_blas_thread() if sample.size * len(parsed.parameters) >= _LARGE else nullcontext():
+        run = estimate(parsed, sample, settings, table)
+        kind = choose_kind(run, asked)
+        resampled = kind == "bootstrap"
+        matrix = np.empty((0, 0)) if resampled else covariance(run, kind)[0]
+        naive = None if resampled and without_formula(run, naive=True) else naive_covariance(run, kind)
+        result = Result(
+            model, table, size - table.size, options, run, kind, matrix, None if naive is None else naive[0]
+        )
+        if resampled:
+            from thetahat.simulation.bootstrap import bootstrap_covariance
+
+            result = replace(result, covariance=masked(run, bootstrap_covariance(result)[None])[0])
+    _warn(result)
+    return Fit(result)
+
+
+def _named(options: Options) -> dict[str, str]:
+    return {option: name for option, name in vars(options).items() if name is not None}
+
+
+def complete_rows(model: Model, table: Table, options: Options) -> Table:
+    gaps = incomplete_rows(model, table, list(_named(options).values()))
+    if gaps is None:
+        return table
+    if gaps.all():
+        raise DataError('Every row lacks a value that the model needs, so missing="drop" leaves none.')
+    return table.take(np.flatnonzero(~gaps))
+
+
+def _warn(result: Result) -> None:
+    troubled = result.status != "converged"
+    messages = [d.message for d in result.diagnoses if troubled or d.code in ("support", "multiple_maxima")]
+    if troubled:
+        messages.insert(0, f"The fit's status is {result.status!r}.")
+    if messages:
+        warnings.warn(" ".join(messages), FitWarning, stacklevel=3)

@@ -1,0 +1,97 @@
+"""The options of a fit, checked against its model."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import TypeVar
+
+from thetahat.errors import ModelError
+from thetahat.estimation.limits import limits_of
+from thetahat.estimation.run import Plugin, Settings
+from thetahat.graph import Expr, evaluate
+from thetahat.language.model import Equations, Likelihood, Model, Moment, OpaqueStatistic
+from thetahat.language.tokens import listing, suggestion
+
+_Choice = TypeVar("_Choice", bound=str)
+
+
+def one_of(option: str, value: object, choices: tuple[_Choice, ...]) -> _Choice:
+    for choice in choices:
+        if isinstance(value, str) and value == choice:
+            return choice
+    near = suggestion(value, choices) if isinstance(value, str) else ""
+    raise ModelError(f"{option}= takes {' or '.join(map(repr, choices))}, not {value!r}.{near}")
+
+
+def read_seed(seed: object) -> int:
+    if seed is None:
+        return 0
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or int(seed) < 0:
+        raise ModelError(f"seed= takes a whole number of at least 0, not {seed!r}.")
+    return int(seed)
+
+
+def read_settings(
+    model: Model, *, start: object, fixed: object, penalty: object, plugin: Plugin | None, seed: object
+) -> Settings:
+    held = {} if fixed is None else by_symbol("fixed", fixed, model)
+    starts = {} if start is None else by_symbol("start", start, model)
+    if held or starts:
+        _check_roles(model, held, starts)
+        check_ranges("fixed", held, model)
+        check_ranges("start", held | starts, model)
+    if penalty is not None:
+        one_of("penalty", penalty, ("firth",))
+        if len(model.stages) > 1 or not isinstance(model.stages[0], Likelihood):
+            raise ModelError(
+                "Firth's penalty removes the bias of one likelihood, so it takes no other stages."
+            )
+    return Settings(held, starts, plugin, penalty is not None, read_seed(seed))
+
+
+def by_symbol(option: str, given: object, model: Model) -> dict[Expr, float]:
+    """Return a mapping by name as one by parameter. A vector's name takes a sequence for its entries."""
+    if not hasattr(given, "items"):
+        raise ModelError(f"{option}= takes values by name, such as {{'b': 0}}, not a {type(given).__name__}.")
+    symbols = {symbol.name: symbol for symbol in model.parameters}
+    found = {}
+    for key, value in given.items():
+        pairs = [(key, value)]
+        if entries := [name for name in symbols if key not in symbols and name.startswith(f"{key}[")]:
+            if not hasattr(value, "__len__") or len(value) != len(entries):
+                raise ModelError(f"{option}= needs {len(entries)} numbers for the vector {key!r}.")
+            pairs = list(zip(entries, value))
+        for name, number in pairs:
+            if name not in symbols:
+                near = suggestion(str(name), symbols) or f" Its parameters are {listing(list(symbols))}."
+                raise ModelError(f"{option}= names {name!r}, which is no parameter of the model.{near}")
+            if not isinstance(number, numbers.Real) or not math.isfinite(number):
+                raise ModelError(f"{option}= needs a finite number for {name!r}, not {number!r}.")
+            found[symbols[name]] = float(number)
+    return found
+
+
+def check_ranges(option: str, values: Mapping[Expr, float], model: Model) -> None:
+    for stage in model.stages:
+        for limit in limits_of(stage, model.constraints):
+            if limit.holds.symbols <= values.keys() and not evaluate([limit.holds], values)[0]:
+                shown = " and ".join(f"{s.name} = {v:g}" for s, v in values.items() if s in limit.parameters)
+                raise ModelError(f"{option}= gives {shown}, but {limit.needs}.")
+
+
+def _check_roles(model: Model, held: Mapping[Expr, float], starts: Mapping[Expr, float]) -> None:
+    for symbol in model.given:
+        if symbol in held or symbol in starts:
+            raise ModelError(f"{symbol.name!r} comes from the plug-in, so it takes no fixed or start value.")
+    if both := [symbol.name for symbol in held if symbol in starts]:
+        raise ModelError(f"fixed= and start= both name {listing(both)}. A fixed parameter needs no start.")
+    for stage in model.stages:
+        started = [symbol.name for symbol in stage.parameters if symbol in starts]
+        if started and isinstance(stage, Moment | OpaqueStatistic):
+            raise ModelError(f"`{stage.source}` is computed directly, so {listing(started)} takes no start.")
+        known = [symbol.name for symbol in stage.parameters if symbol in held]
+        if isinstance(stage, Equations) and 0 < len(known) < len(stage.parameters):
+            raise ModelError(
+                f"Fixing {listing(known)} leaves more equations than unknowns. Write the value into the "
+                "model, and remove an equation."
+            )

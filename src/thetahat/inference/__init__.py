@@ -1,0 +1,1 @@
+"""From estimates to their uncertainty: covariances, intervals, tests and checks."""

@@ -1,0 +1,106 @@
+"""The covariance of linked estimating equations, inv(A) B inv(A)'.
+
+A is block triangular, so a row's influence inv(A) psi comes by forward substitution. Taking it before the
+outer product loses half as many digits on an ill-conditioned design as forming B first would.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from thetahat.arrays import Array, Indices
+from thetahat.estimation.batches import counted
+from thetahat.estimation.ranks import Ranking
+from thetahat.estimation.run import Run
+from thetahat.estimation.sequence import symbols_in
+from thetahat.graph import ONE, Expr
+from thetahat.inference.links import Link, blocks_of
+from thetahat.language.model import Ranks
+
+
+class Chain:
+    """The `links` of a run in order. Arrays have a column for each parameter and each hidden unknown."""
+
+    def __init__(self, run: Run, links: Sequence[Link]) -> None:
+        self.run, self.links = run, links
+        symbols = dict.fromkeys([*run.model.parameters, *(s for link in links for s in link.unknowns)])
+        self._place = {symbol: place for place, symbol in enumerate(symbols)}
+        self._shape = run.sample.replicates, len(symbols), len(symbols)
+
+    def covariance(self, *, correlated: bool, ranked: bool = True) -> Array:
+        """Return (R, P, P). Unless `correlated`, a link that knows its `variance` stands alone."""
+        run = self.run
+        sampled = [link for link in self.links if link.terms and (correlated or link.variance is None)]
+        total, apparent = self._from_rows(sampled, ranked) if sampled else (np.zeros(self._shape), {})
+        sources = [
+            (k.unknowns, k.variance - apparent.get(k, 0)) for k in self.links if k.variance is not None
+        ]
+        if run.settings.plugin is not None:
+            sources.append((run.model.given, run.settings.plugin.covariance))
+        for symbols, variance in sources:
+            errors = np.zeros((self._shape[0], len(symbols), self._shape[1]))
+            errors[:, np.arange(len(symbols)), self._places(symbols)] = 1
+            effect = self._pass_on(errors)
+            reached = (effect != 0).any(axis=1)  # a stage that is NaN must not spoil those before it
+            total += np.where(reached[:, :, None] & reached[:, None, :], effect.mT @ variance @ effect, 0)
+        shown = len(run.model.parameters)
+        return total[:, :shown, :shown]
+
+    def _places(self, symbols: Sequence[Expr]) -> Indices:
+        return np.array([self._place[symbol] for symbol in symbols], dtype=np.intp)
+
+    def _pass_on(self, errors: Array) -> Array:
+        """Add to each link's errors (R, m, Q), in place, what it inherits from its inputs."""
+        for link in self.links:
+            if link.inputs:
+                errors[..., self._places(link.unknowns)] += (
+                    errors[..., self._places(link.inputs)] @ link.slope.mT
+                )
+        return errors
+
+    def _from_rows(self, links: Sequence[Link], ranked: bool) -> tuple[Array, Mapping[Link, Array]]:
+        """Return the summed outer products of the rows' influence, and each link's own part in them."""
+        sample, (count, width, _) = self.run.sample, self._shape
+        weights = counted(sample.weights, ONE, {}, sample)
+        corrections = self._rank_corrections(links) if ranked else {}
+        total = np.zeros(self._shape)
+        apparent = {link: np.zeros(link.inverse.shape) for link in links if link.variance is not None}
+        groups = 0 if sample.clusters is None else int(sample.clusters.max()) + 1
+        by_cluster = np.zeros((count, width, groups))
+        for rows in blocks_of([link.step for link in links], width):
+            cut = np.s_[..., rows[0] : rows[-1] + 1]
+            scale = weights[cut]
+            if sample.clusters is None and sample.frequencies is not None:
+                # Repeats of a row are independent, so its frequency counts once in the outer product.
+                scale = scale / np.sqrt(np.where(scale > 0, sample.frequencies[cut], 1))
+            errors = np.zeros((count, width, len(rows))).mT
+            for link in links:
+                assert link.terms is not None
+                own = (link.inverse @ link.terms(rows).mT).mT
+                if sample.weights is not None:
+                    own = np.where(scale[..., None] > 0, own * scale[..., None], 0)
+                if link in apparent:
+                    apparent[link] += own.mT @ own
+                if link in corrections:
+                    own = own + (link.inverse @ corrections[link][cut]).mT * scale[..., None]
+                errors[..., self._places(link.unknowns)] = own
+            self._pass_on(errors)
+            if sample.clusters is None:
+                total += errors.mT @ errors
+                continue
+            for replicate, place in np.ndindex(count, width):
+                np.add.at(by_cluster[replicate, place], sample.clusters[cut], errors[replicate, :, place])
+        return (by_cluster @ by_cluster.mT * groups / (groups - 1) if groups else total), apparent
+
+    def _rank_corrections(self, links: Sequence[Link]) -> dict[Link, Array]:
+        """Return what each row adds to a link's terms through the ranks, as (R, P, n)."""
+        corrections: dict[Link, Array] = {}
+        for step in self.run.steps:
+            if isinstance(stage := step.task.stage, Ranks):
+                ranking = Ranking(step.task)
+                for link in links:
+                    if link.by_margin is not None and stage.margin in symbols_in(link.step.task.stage):
+                        slopes = np.moveaxis(link.by_margin(stage.margin), -1, 0)
+                        found = np.stack([ranking.correction(slope) for slope in slopes], axis=1)
+                        corrections[link] = corrections.get(link, 0) + found
+        return corrections
