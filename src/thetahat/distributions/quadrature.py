@@ -14,7 +14,7 @@ from thetahat.graph.expr import LARGEST, SUM
 from thetahat.graph.ops import _new_index, exp, hold, log, log1p, select, sqrt, where
 
 NEGLIGIBLE = 40.0  # a fall in a log integrand beyond which nothing is lost
-STEP = 1 / 8
+STEP = 1 / 10
 _FINEST_STEP, _PILOT_STEP = 1 / 256, 1 / 2
 _DEPTH = 300.0  # the square of a distance exp(-300), which second derivatives divide by, is still a float
 _MOST_PILOT_NODES = 256
@@ -155,7 +155,7 @@ def integrate(
     pilot_term = rule(rank - pieces * ops.floor(rank / pieces), _PILOT_STEP)[1]
     before = best - rank * _MOST_PILOT_NODES - 1
     bend = ops.sum_over(3, lambda i: select(i, -1, 2, -1) * pilot_term(before + i))
-    step = hold(where(bend > 4, larger(2 * STEP / sqrt(bend), constant(_FINEST_STEP)), STEP))
+    step = hold(where(bend > 2, larger(STEP * sqrt(2 / bend), constant(_FINEST_STEP)), STEP))
     peak = largest_over(pieces, lambda piece: largest_over(*rule(piece, step)[:2]))
 
     # Both sums run over the same indices, so that they share one loop.
@@ -177,7 +177,7 @@ def log_integral(log_f: Callable[[Expr], Expr], low: Operand, high: Operand, sca
     """
     low, high, scale = as_expr(low), as_expr(high), as_expr(scale)
     cuts = in_order((low,), [] if ZERO in (low, high) else [(ZERO,)], (high,))
-    found = integrate(lambda cut, offset: log_f(cut[0] + offset), cuts, scale, scale)
+    found = integrate(lambda cut, offset: log_f(cut[0] + offset), cuts, scale, 16 * scale)
     # Far in a tail, rounding in the log integrand alone sets the two rules apart.
-    trusted = (found.error <= _TRUSTED * larger(ONE, -found.log_value)) & (low < high) & (scale > 0)
+    trusted = (found.error <= _TRUSTED + 1e-13 * abs(found.log_value)) & (low < high) & (scale > 0)
     return where(high <= low, -INF, where(trusted, found.log_value, math.nan))

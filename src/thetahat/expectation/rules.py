@@ -6,6 +6,7 @@ from thetahat.arrays import Array
 from thetahat.distributions.arguments import refuse_invalid
 from thetahat.distributions.base import Distribution
 from thetahat.distributions.convolution import Sum
+from thetahat.distributions.copulas import StudentTCopula
 from thetahat.distributions.multivariate import Joint
 from thetahat.distributions.quadrature import STEP
 from thetahat.errors import ModelError
@@ -66,9 +67,14 @@ def _univariate_rule(law: Distribution, values: Values, rows: int, step: float =
 
 def _normal_rule(law: Joint, values: Values) -> tuple[tuple[Array, ...], Array]:
     """Return a product of Gauss-Hermite rules. Even the three points of a high dimension fit degree 5."""
-    count = min(max(int(_MOST_PRODUCT_NODES ** (1 / law.dimension)), 3), _MOST_HERMITE_NODES)
-    roots, masses = np.polynomial.hermite_e.hermegauss(count)
-    grid = np.indices((count,) * law.dimension).reshape(law.dimension, -1)
+    if isinstance(law, StudentTCopula):
+        # Given an extreme u, v flips sharply from one corner to the other, which takes a close, even grid.
+        roots = np.linspace(-8.5, 8.5, 241)
+        masses = np.exp(-0.5 * roots * roots)
+    else:
+        count = min(max(int(_MOST_PRODUCT_NODES ** (1 / law.dimension)), 3), _MOST_HERMITE_NODES)
+        roots, masses = np.polynomial.hermite_e.hermegauss(count)
+    grid = np.indices((len(roots),) * law.dimension).reshape(law.dimension, -1)
     weights = (masses / masses.sum())[grid].prod(axis=0)
     used = weights > 1e-19
     return law.from_normals([roots[index[used], None] for index in grid], values), weights[used, None]
