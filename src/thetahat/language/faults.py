@@ -1,7 +1,6 @@
 """The words in which errors point at rows and columns of a table."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from thetahat.arrays import Mask
 from thetahat.data import Table
 from thetahat.data.memory import list_names
 from thetahat.errors import DataError
+from thetahat.language.tokens import suggestion
 
 
 def spell_number(value: float) -> str:
@@ -40,7 +40,5 @@ def require_column(table: Table, name: object, purpose: str) -> None:
     if not isinstance(name, str):
         raise DataError(f"{purpose} takes the name of a column, not a {type(name).__name__}.")
     if name not in table.names:
-        by_case = {other.lower(): other for other in table.names}
-        near = get_close_matches(name.lower(), by_case, n=1)
-        hint = f"Did you mean {by_case[near[0]]!r}?" if near else f"They have {list_names(table.names)}."
-        raise DataError(f"{purpose} needs the column {name!r}, which the data lack. {hint}")
+        hint = suggestion(name, table.names) or f" They have {list_names(table.names)}."
+        raise DataError(f"{purpose} needs the column {name!r}, which the data lack.{hint}")
