@@ -70,7 +70,11 @@ def _is_factor(node: Expr, free: frozenset[Expr]) -> bool:
 
 def _expand(root: Expr, free: frozenset[Expr], opens: Callable[[Expr], bool]) -> LinearForm:
     def is_summand(node: Expr) -> bool:
-        return free.isdisjoint(node.symbols) or not _linear_parts(node, free) or not (node is root or opens(node))
+        return (
+            free.isdisjoint(node.symbols)
+            or not _linear_parts(node, free)
+            or not (node is root or opens(node))
+        )
 
     multipliers = {root: ONE}
     for node in reversed(postorder([root], skip=is_summand)):
@@ -124,8 +128,13 @@ class Split:
 
 
 @lru_cache(maxsize=256)
-def split_predictors(roots: tuple[Expr, ...], parameters: tuple[Expr, ...]) -> Split:
-    """Find the linear predictors beneath `roots`. A sum that is used twice is one predictor, not two."""
+def split_predictors(
+    roots: tuple[Expr, ...], parameters: tuple[Expr, ...], avoid: tuple[Expr, ...] = ()
+) -> Split:
+    """Find the linear predictors beneath `roots`, but none that holds a symbol in `avoid`.
+
+    A sum that is used twice is one predictor, not two.
+    """
     free = frozenset(parameters)
     order = postorder(roots, skip=lambda node: free.isdisjoint(node.symbols))
     uses = Counter(arg for node in order for arg in node.args) + Counter(roots)
@@ -147,8 +156,8 @@ def split_predictors(roots: tuple[Expr, ...], parameters: tuple[Expr, ...]) -> S
             form = _expand(node, free, opens=lambda part: uses[part] == 1)
             own = form.parameters
             varies = bool(form.factors) or any(term.varies for term in form.terms.values())
-            in_loop = any(symbol.op is INDEX for symbol in node.symbols)
-            if inside := varies and not in_loop and (len(own) >= _MANY or sum(uses[p] == 1 for p in own) >= 2):
+            barred = any(symbol.op is INDEX or symbol in avoid for symbol in node.symbols)
+            if inside := varies and not barred and (len(own) >= _MANY or sum(uses[p] == 1 for p in own) >= 2):
                 forms[node] = form
         if inside:
             absorbed.update(part for part, _ in _linear_parts(node, free) if uses[part] == 1)
@@ -170,4 +179,6 @@ def split_predictors(roots: tuple[Expr, ...], parameters: tuple[Expr, ...]) -> S
 
 def known_parameters(split: Split) -> tuple[Expr, ...]:
     """Return the parameters that the rewritten roots read but that are not free, in a fixed order."""
-    return tuple(node for node in postorder(split.roots) if node.op is PARAMETER and node not in split.scalars)
+    return tuple(
+        node for node in postorder(split.roots) if node.op is PARAMETER and node not in split.scalars
+    )

@@ -6,7 +6,13 @@ from typing import Literal, TypeAlias
 from thetahat.arrays import Array, Mask
 
 Status: TypeAlias = Literal["converged", "boundary", "unidentified", "nonexistent", "failed"]
-STATUSES: tuple[Status, ...] = ("converged", "boundary", "unidentified", "nonexistent", "failed")  # best first
+STATUSES: tuple[Status, ...] = (
+    "converged",
+    "boundary",
+    "unidentified",
+    "nonexistent",
+    "failed",
+)  # best first
 
 Code: TypeAlias = Literal[
     "separation",

@@ -45,7 +45,9 @@ def row_gradients(expr: Expr, parameters: Sequence[Expr], values: Values, shape:
             for owner, term in zip(form.terms, compute(list(form.terms.values()), values)):
                 result[place[owner]] += np.where(slope == 0, 0, slope * term)
             for factor in form.factors:
-                index, scale = (np.broadcast_to(v, shape) for v in compute([factor.index, factor.scale], values))
+                index, scale = (
+                    np.broadcast_to(v, shape) for v in compute([factor.index, factor.scale], values)
+                )
                 owners = np.array([-1 if c is ZERO else place[c] for c in factor.choices])
                 picked = owners[np.nan_to_num(index).astype(np.intp)]
                 cells = np.nonzero((picked >= 0) & (slope != 0))

@@ -1,6 +1,6 @@
 """One stage's job: what to estimate, from which numbers, given what."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -20,7 +20,8 @@ class Task:
     """Estimate `free` in each replicate of `sample`.
 
     `known` holds the earlier, plugged-in and fixed parameters, and `start` one more candidate for the search;
-    each value is an array (R,). `row_label` names a row of the table in messages.
+    each value is an array (R,). `row_label` names a row of the table in messages, and
+    `unused_columns` are the names that a flat parameter may be a slip for.
     """
 
     stage: Stage
@@ -32,6 +33,7 @@ class Task:
     firth: bool = False
     seed: int = 0
     row_label: Callable[[int], str] = _numbered
+    unused_columns: Sequence[str] = ()
 
     def values(self, points: Array | None = None) -> dict[Expr, Array]:
         """Return the columns and parameters for evaluating a graph; `points` (R, P) gives the free ones.
@@ -47,4 +49,6 @@ class Task:
         def pick(values: Mapping[Expr, Array]) -> dict[Expr, Array]:
             return {symbol: np.asarray(value[which : which + 1]) for symbol, value in values.items()}
 
-        return replace(self, sample=self.sample.replicate(which), known=pick(self.known), start=pick(self.start))
+        return replace(
+            self, sample=self.sample.replicate(which), known=pick(self.known), start=pick(self.start)
+        )

@@ -64,7 +64,9 @@ def maximise(
         lanes = np.arange(len(starts))
         values, gradients, hessians = first or function(starts, lanes)
         usable = _finite(values, gradients, hessians)
-        result = Solution(starts.copy(), np.where(usable, values, -np.inf), gradients, hessians, usable & False)
+        result = Solution(
+            starts.copy(), np.where(usable, values, -np.inf), gradients, hessians, usable & False
+        )
         climb = _Climb(result, lanes[usable], scales)
         for remaining in range(iterations, -1, -1):
             if len(climb.lanes):

@@ -1,0 +1,91 @@
+"""The working basis: the free parameters as a kernel sees them, with their predictors' designs."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from thetahat.arrays import Array, Indices, Mask
+from thetahat.estimation.designs import Rebasing, design_of, rebase
+from thetahat.estimation.linear import Split
+from thetahat.graph import Expr, Values
+
+
+@lru_cache(maxsize=256)
+def _arrangement(split: Split, free: tuple[Expr, ...]) -> tuple[Indices, Indices]:
+    """Return the free parameter behind each working coordinate, and the coordinate at each kernel place."""
+    coordinate = {symbol: j for j, symbol in enumerate(dict.fromkeys(split.layout))}
+    place = {symbol: j for j, symbol in enumerate(free)}
+    return np.array([place[p] for p in coordinate]), np.array([coordinate[p] for p in split.layout])
+
+
+class WorkingBasis:
+    """The user's parameters are `to_user` @ the working coordinates, and a kernel's point is those at `gather`.
+
+    Only the coefficients in `movable` are mixed; every other parameter is a working coordinate itself.
+    A subsample takes the `rebasings` of the whole sample, so that points carry over.
+    """
+
+    def __init__(
+        self,
+        split: Split,
+        free: tuple[Expr, ...],
+        movable: Collection[Expr],
+        values: Values,
+        size: int,
+        *,
+        complete: bool = False,
+        rebasings: Sequence[Rebasing | None] | None = None,
+    ) -> None:
+        self.split = split
+        self.owners, self.gather = _arrangement(split, free)
+        self.shared = len(self.gather) > len(free)
+        self.to_user = np.zeros((len(free), len(free)))
+        self.to_user[self.owners, np.arange(len(free))] = 1
+        self.redundant: Mask = np.zeros(len(free), dtype=bool)  # combinations of columns that vanish
+        self.designs = []
+        self.rebasings: list[Rebasing | None] = []
+        first = len(split.scalars)
+        for number, form in enumerate(split.predictors.values()):
+            design = design_of(form, values, size, complete=complete)
+            change = (
+                rebase(design, form.parameters, movable, size) if rebasings is None else rebasings[number]
+            )
+            if change is not None:
+                design = change.apply(design, size)
+                coordinates = self.gather[first:][change.places]
+                self.to_user[self.owners[coordinates][:, None], coordinates] = change.to_user
+                if change.rotation is not None:
+                    self.redundant[coordinates] = np.logical_not(change.kept)
+            self.designs.append(design)
+            self.rebasings.append(change)
+            first += design.width
+
+    @cached_property
+    def from_user(self) -> Array:
+        return np.linalg.inv(self.to_user)
+
+    def merged(self, values: Array, axis: int) -> Array:
+        """Add up, along one axis, the kernel's places that belong to the same working coordinate."""
+        if not self.shared:
+            return values
+        total = np.zeros((len(self.owners), *np.delete(values.shape, axis)))
+        np.add.at(total, self.gather, np.moveaxis(values, axis, 0))
+        return np.moveaxis(total, 0, axis)
+
+    def slot_matrices(self, rows: Indices, replicate: int = 0) -> Array:
+        """Return the slope of each scalar and predictor in the working coordinates: (slots, rows, P)."""
+        scalars = len(self.split.scalars)
+        slopes = np.zeros((len(self.split.slots), len(rows), len(self.gather)))
+        slopes[np.arange(scalars), :, np.arange(scalars)] = 1
+        first = scalars
+        for slot, design in enumerate(self.designs, start=scalars):
+            slopes[slot, :, first : first + design.width] = design.dense(rows, replicate)
+            first += design.width
+        return self.merged(slopes, axis=2)
+
+
+def contracted(weights: Array, slopes: Array) -> Array:
+    """Return the sum over slots j, k and rows of weights[j, k] * slopes[j]' slopes[k]."""
+    width = slopes.shape[2]
+    return slopes.reshape(-1, width).T @ np.einsum("jkn,kna->jna", weights, slopes).reshape(-1, width)

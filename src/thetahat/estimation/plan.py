@@ -1,0 +1,114 @@
+"""What the structure of a likelihood stage says before any data are seen."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache, reduce
+
+from thetahat.estimation.kinks import smooth_kinks
+from thetahat.estimation.linear import Split, known_parameters, linear_form, split_predictors
+from thetahat.estimation.ranges import Slack, slacks_of
+from thetahat.estimation.task import Task
+from thetahat.graph import ONE, ZERO, Expr, ops
+from thetahat.kernels import Sums
+from thetahat.language.model import Constraint, Law, Likelihood, Stage, Term
+
+
+def stage_loglik(stage: Likelihood) -> Expr:
+    """Return each row's log-likelihood, with 0 for a term whose condition fails."""
+    return ops.total(ops.where(term.condition, term.loglik, 0) for term in stage.terms)
+
+
+class Plan:
+    """The graph of a stage made ready for its `free` parameters. An opaque function has no terms."""
+
+    def __init__(
+        self, stage: Stage, free: tuple[Expr, ...], constraints: tuple[Constraint, ...], firth: bool
+    ) -> None:
+        self.free, self.firth = free, firth
+        self.unknown = frozenset(free)
+        self.terms: Sequence[Term] = stage.terms if isinstance(stage, Likelihood) else ()
+        self.loglik = stage_loglik(stage) if isinstance(stage, Likelihood) else ZERO
+        self.smoothed, self.kinks = smooth_kinks(self.loglik, self.unknown)
+        self.condition = reduce(ops.either, dict.fromkeys([term.condition for term in self.terms] or [ONE]))
+        self.laws: list[tuple[Law, Expr]] = [
+            (law, term.condition)
+            for term in self.terms
+            for law in ([term.law] if term.law else term.mentions)
+        ]
+        # Laws that the outcome is said to follow, as against those that a hand-written term merely uses.
+        self.stated = [(term.law, term.condition) for term in self.terms if term.law]
+        self.slacks: list[Slack] = slacks_of(self.terms, self.laws, constraints, self.unknown)
+        self.constrained = frozenset(p for slack in self.slacks for p in slack.form.terms)
+
+    def _from_every_law(self, found: list[Sequence[Expr]]) -> list[tuple[Expr, Expr]]:
+        if len(found) < len(self.terms) or not all(found):
+            return []
+        return [(expr, condition) for exprs, (_, condition) in zip(found, self.stated) for expr in exprs]
+
+    @cached_property
+    def contrasts(self) -> list[tuple[Expr, Expr]]:
+        """Each contrast with its condition, if every term is a law that has contrasts."""
+        return self._from_every_law([law.distribution.contrasts(*law.observed) for law, _ in self.stated])
+
+    @cached_property
+    def cells(self) -> list[tuple[Expr, Expr]]:
+        """Each log expected count with its condition, if Firth's penalty is asked for and applies."""
+        return self._from_every_law(
+            [law.distribution.cells() for law, _ in self.stated] if self.firth else []
+        )
+
+    @cached_property
+    def split(self) -> Split:
+        """The log-likelihood, then the contrasts, then the cells, over the same predictors."""
+        return split_predictors((self.smoothed, *(e for e, _ in self.contrasts + self.cells)), self.free)
+
+    @cached_property
+    def movable(self) -> frozenset[Expr]:
+        return self.split.exclusive - self.constrained
+
+    @cached_property
+    def constants(self) -> tuple[Expr, ...]:
+        return known_parameters(self.split)
+
+    @cached_property
+    def sums(self) -> Sums:
+        return Sums(self.split.roots[0], self.split.scalars, tuple(self.split.predictors), self.constants)
+
+    @cached_property
+    def complete(self) -> bool:
+        """Whether every row needs every column, so that none of them holds a NaN."""
+        return all(term.condition is ONE for term in self.terms)
+
+    @cached_property
+    def single_peak(self) -> bool:
+        """Whether theory says that there is at most one local maximum, which makes one start enough."""
+        own = [term.loglik.symbols & self.unknown for term in self.terms]
+        return (
+            0 < len(self.stated) == len(self.terms)
+            and sum(map(len, own)) == len(self.free)
+            and all(law.distribution.single_peak(self._link_of) for law, _ in self.stated)
+        )
+
+    def _link_of(self, argument: Expr) -> str:
+        def is_known(expr: Expr) -> bool:
+            return self.unknown.isdisjoint(expr.symbols)
+
+        if is_known(argument):
+            return "known"
+        if argument in self.unknown:
+            return "scalar"
+        if argument.op is ops.multiply:  # an exposure times a rate
+            rates = [arg for arg in argument.args if not is_known(arg)]
+            argument = rates[0] if len(rates) == 1 and rates[0].op is ops.exp else argument
+        link, inner = "identity", argument
+        if argument.op in (ops.exp, ops.logistic, ops.normcdf):
+            link, inner = argument.op.name, argument.args[0]
+        elif (hazard := ops.log(-ops.log1p(-argument))).op is not ops.log:
+            link, inner = "cloglog", hazard
+        return link if is_known(linear_form(inner, self.unknown).rest) else "other"
+
+
+_plan = lru_cache(maxsize=256)(Plan)
+
+
+def plan_of(task: Task) -> Plan:
+    return _plan(task.stage, task.free, task.constraints, task.firth)

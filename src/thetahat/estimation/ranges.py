@@ -1,0 +1,151 @@
+"""The parameters' ranges as linear inequalities: from the user, the distributions and the data's extremes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from thetahat.arrays import Array
+from thetahat.distributions.censoring import Censored
+from thetahat.estimation.linear import LinearForm, linear_form
+from thetahat.estimation.task import Task
+from thetahat.graph import CONSTANT, INF, ONE, ZERO, Expr, ops, postorder
+from thetahat.kernels import compute
+from thetahat.language.model import Constraint, Law, Term
+
+
+@dataclass(frozen=True)
+class Slack:
+    """`form` >= 0 in every row where `condition` holds."""
+
+    form: LinearForm
+    condition: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Inequalities:
+    """`slopes` (M, P) @ parameters + `offsets` (R, M) >= 0. `from_data` marks the ends of a support."""
+
+    slopes: Array
+    offsets: Array
+    from_data: tuple[bool, ...]
+
+    def box(self) -> tuple[Array, Array]:
+        """Return the lower and upper ends (R, P) that concern one parameter alone."""
+        shape = len(self.offsets), self.slopes.shape[1]
+        low, high = np.full(shape, -np.inf), np.full(shape, np.inf)
+        for slope, offset in zip(self.slopes, self.offsets.T):
+            if np.count_nonzero(slope) == 1:
+                j = int(np.argmax(slope != 0))
+                (low if slope[j] > 0 else high)[:, j] = -offset / slope[j]
+        return low, high
+
+
+def _branches(expr: Expr, condition: Expr, free: frozenset[Expr]) -> Iterator[tuple[Expr, Expr]]:
+    """A range on a choice that the data make holds for each thing chosen."""
+    if expr.op is ops.where and free.isdisjoint(expr.args[0].symbols):
+        yield from _branches(expr.args[1], condition & expr.args[0], free)
+        yield from _branches(expr.args[2], condition & ~expr.args[0], free)
+    elif expr.op is ops.select and free.isdisjoint(expr.args[0].symbols):
+        for choice in expr.args[1:]:
+            yield from _branches(choice, condition, free)
+    else:
+        yield expr, condition
+
+
+def _domains(root: Expr) -> Iterator[Expr]:
+    """Yield what must be positive for `root` to be a number, apart from what a `where` guards."""
+    for node in postorder([root], skip=lambda node: node.op in (ops.where, ops.select)):
+        if node.op in (ops.log, ops.sqrt, ops.log1p):
+            yield node.args[0] + (node.op is ops.log1p)
+
+
+def _must_be_positive(
+    terms: Sequence[Term], laws: Sequence[tuple[Law, Expr]], free: frozenset[Expr]
+) -> Iterator[tuple[Expr, Expr]]:
+    for law, condition in laws:
+        for need in law.distribution.requirements():
+            for expr, where in _branches(need.expr, condition, free):
+                ends = ((need.low, expr - need.low), (need.high, need.high - expr))
+                yield from ((slack, where) for end, slack in ends if math.isfinite(end))
+            yield from ((slack, condition) for slack in _domains(need.expr))
+    for term in terms:
+        if term.law is None:
+            yield from ((slack, term.condition) for slack in _domains(term.loglik))
+        # A law that a term merely mentions may be one part of a mixture, whose support binds no row.
+        whole = [law for law in term.mentions if law.distribution.logpdf(*law.observed) is term.loglik]
+        for law in [term.law] if term.law else whole:
+            yield from ((slack, term.condition & where) for slack, where in _within_support(law))
+
+
+def _within_support(law: Law) -> Iterator[tuple[Expr, Expr]]:
+    outer, inner = law.distribution, law.distribution.uncensored()
+    if inner.dimension == 1 and not inner.discrete and inner.edges():
+        low, high = inner.support()
+        left, right = (outer.left, outer.right) if isinstance(outer, Censored) else (ZERO, ZERO)
+        if low is not -INF:
+            yield law.observed[-1] - low, ~right
+        if high is not INF:
+            yield high - law.observed[0], ~left
+
+
+def slacks_of(
+    terms: Sequence[Term],
+    laws: Sequence[tuple[Law, Expr]],
+    constraints: Sequence[Constraint],
+    free: frozenset[Expr],
+) -> list[Slack]:
+    """Return the ranges that are linear in `free`. The others show as a likelihood of 0 beyond them."""
+    slacks = []
+    candidates = [*((c.slack, ONE) for c in constraints), *_must_be_positive(terms, laws, free)]
+    for expr, condition in dict.fromkeys(candidates):
+        form = linear_form(expr, free)
+        linear = form.terms and not form.factors and free.isdisjoint(form.rest.symbols | condition.symbols)
+        one_direction = len(form.terms) == 1 or all(term.op is CONSTANT for term in form.terms.values())
+        if linear and one_direction:
+            slacks.append(Slack(form, condition))
+    return slacks
+
+
+def inequalities(slacks: Sequence[Slack], task: Task) -> Inequalities:
+    """Return the tightest bound in each direction, over the rows of each replicate."""
+    replicates = task.sample.replicates
+    found: dict[tuple[float, ...], tuple[Array, bool]] = {}
+    for slack in slacks:
+        terms, rest = slack.form.terms, slack.form.rest
+        constant = all(term.op is CONSTANT for term in terms.values())
+        if constant and rest.op is CONSTANT:
+            slopes, offset = {p: term.payload for p, term in terms.items()}, np.full(replicates, rest.payload)
+        elif (bound := _tightest(slack, constant, task)) is None:
+            continue
+        else:
+            slopes, offset = bound
+        size = max(map(abs, slopes.values()))
+        if size > 0 and np.isfinite(offset).any():
+            key = tuple(slopes.get(p, 0.0) / size for p in task.free)
+            old, from_data = found.get(key, (offset / size, False))
+            found[key] = np.minimum(old, offset / size), from_data or rest.varies
+    return Inequalities(
+        np.array(list(found)).reshape(len(found), len(task.free)),
+        np.array([offset for offset, _ in found.values()]).reshape(len(found), replicates).T,
+        tuple(from_data for _, from_data in found.values()),
+    )
+
+
+def _tightest(slack: Slack, constant: bool, task: Task) -> tuple[dict[Expr, float], Array] | None:
+    terms, sample = slack.form.terms, task.sample
+    rest, counted, slope = compute(
+        [slack.form.rest, slack.condition, next(iter(terms.values()))], task.values()
+    )
+    counted = (counted != 0) & (True if sample.weights is None else sample.weights > 0)
+    if constant:
+        slopes = {p: float(term.payload) for p, term in terms.items()}
+    else:
+        counted = counted & (slope != 0)
+        signs = np.unique(np.sign(np.broadcast_to(slope, counted.shape)[counted]))
+        if len(signs) != 1:
+            return None
+        slopes, rest = dict.fromkeys(terms, float(signs[0])), rest / np.where(counted, np.abs(slope), 1)
+    lowest = np.fmin.reduce(np.atleast_1d(np.where(counted, rest, np.inf)), axis=-1)
+    return slopes, np.broadcast_to(lowest, sample.replicates)

@@ -1,0 +1,137 @@
+"""The search for the highest maximum: from one start where theory allows, else from many; small data first."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from thetahat.arrays import Array, Indices, Mask
+from thetahat.estimation.candidates import Candidates, extreme_rows
+from thetahat.estimation.curvature import regular_covariances
+from thetahat.estimation.diagnoses.unbounded import on_a_spike
+from thetahat.estimation.surface import Surface
+from thetahat.solver.trust_region import Solution
+
+_STARTS = 24
+_EXPLORED_ROWS = 2048
+_RUNG = 32  # each subsample has about this share of the next one's rows
+_CONTENDING = 25.0  # a maximum this far below the best on a subsample will not overtake it on more rows
+_CONTENDERS = 6
+_PATIENT_ITERATIONS = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Where each lane ended, and its replicate. `origins` (R, P) are the ordinary starts."""
+
+    found: Solution
+    replicates: Indices
+    origins: Array
+    starts: int
+
+
+def distinct(values: Array) -> Indices:
+    """Return the finite lanes, best first, without repeats. Relabelled copies of a maximum are repeats.
+
+    The earliest lane stands for its repeats, so the user's start decides between equal maxima.
+    """
+    order = np.argsort(-values, kind="stable")
+    order = order[np.isfinite(values[order])]
+    ranked = values[order]
+    new = np.flatnonzero(-np.diff(ranked, prepend=np.inf) > 1e-7 + 1e-12 * np.abs(ranked))
+    return np.minimum.reduceat(order, new) if len(order) else order
+
+
+def search(surface: Surface) -> Search:
+    task, candidates = surface.task, Candidates(surface)
+    single, batched = surface.plan.single_peak, task.sample.replicates > 1
+    if batched and all(symbol in task.start for symbol in task.free):
+        replicates = np.arange(task.sample.replicates)
+        starts = origins = surface.from_user(np.stack([task.start[p] for p in task.free], axis=1), replicates)
+        # With many rows the maximum near a good start is the global one.
+        single = single or task.sample.size > _EXPLORED_ROWS
+        if not single:
+            starts, replicates = _joined((starts, replicates), candidates.ordinary({}))
+    else:
+        starts, replicates = candidates.ordinary({})
+        origins = starts
+        single = single and not candidates.drew
+        if task.start:
+            starts, replicates = _joined(candidates.ordinary(task.start), (starts, replicates))
+
+    rungs = [surface] if batched else _rungs(surface, candidates, single)
+    if not single:
+        starts, replicates = _joined(
+            (starts, replicates), candidates.varied(_STARTS // (1 + batched), rungs[0])
+        )
+    found = _explore(rungs[0], starts, replicates, patient=candidates.drew and not batched)
+    if not single and not batched and _is_rugged(rungs[0], found, origins[0]):
+        more, _ = candidates.varied(4 * _STARTS, rungs[0])
+        found = found.joined(_explore(rungs[0], more, None, patient=candidates.drew))
+
+    tried = len(found.values)
+    for previous, rung in zip(rungs, rungs[1:]):
+        rung.scales, rung.widths = previous.scales, previous.widths
+        contenders = _contenders(previous, found, origins[0])
+        found = rung.climb(contenders)
+        if not np.isfinite(found.values).any():  # the subsample's maxima leave some other row impossible
+            found = rung.climb(starts[:_CONTENDERS])
+    return Search(
+        found, replicates if batched else np.zeros(len(found.values), dtype=np.intp), origins, tried
+    )
+
+
+def _joined(*parts: tuple[Array, Indices]) -> tuple[Array, Indices]:
+    return np.concatenate([starts for starts, _ in parts]), np.concatenate([owners for _, owners in parts])
+
+
+def _rungs(surface: Surface, candidates: Candidates, single: bool) -> list[Surface]:
+    """Return ever larger subsamples, ending with all the rows."""
+    size = surface.task.sample.size
+    least = max(_EXPLORED_ROWS, 50 * len(surface.task.free))
+    # An opaque function may relate rows to one another, so it always sees all of them.
+    if surface.is_opaque or size < (8 if single else 2) * least:
+        return [surface]
+    sizes = [max(size // _RUNG, least)]
+    while sizes[0] > (_RUNG if single else 2) * least:
+        sizes.insert(0, max(sizes[0] // _RUNG, least))
+    extremes = extreme_rows(surface)
+    subsamples = (
+        np.union1d(candidates.rng.choice(size, m, replace=False, shuffle=False), extremes) for m in sizes
+    )
+    return [*map(surface.on_rows, subsamples), surface]
+
+
+def _explore(surface: Surface, starts: Array, replicates: Indices | None, patient: bool) -> Solution:
+    first = None if replicates is None else surface.calibrate(starts, replicates)
+    found = surface.climb(starts, replicates, first=first, iterations=100)
+    if patient and not surface.is_opaque:
+        # Nonlinear models have long curved valleys, and a slow lane may yet end highest.
+        slow = [lane for lane in dict.fromkeys([0, *distinct(found.values)]) if not found.converged[lane]]
+        if slow:
+            lanes = slow[:_CONTENDERS]
+            for whole, part in zip(found, surface.climb(found.points[lanes], iterations=_PATIENT_ITERATIONS)):
+                whole[lanes] = part
+    return found
+
+
+def _is_rugged(surface: Surface, found: Solution, origin: Array) -> bool:
+    """Say whether a wider search might find a higher maximum."""
+    ends = distinct(np.where(on_a_spike(found, surface.scales, origin), -np.inf, found.values))
+    if not len(ends):
+        return True
+    below = found.values[ends[0]] - found.values
+    rivals = found.converged[ends[1:]] & (below[ends[1:]] < _CONTENDING)
+    return bool(rivals.any() or np.mean(np.abs(below) < 1e-3) < 0.25)
+
+
+def _contenders(surface: Surface, found: Solution, origin: Array) -> Array:
+    """Return starts for the next rung. What ran away on few rows may be finite on more, so it comes back."""
+    lanes = distinct(np.where(on_a_spike(found, surface.scales, origin), -np.inf, found.values))
+    lanes = lanes[found.values[lanes] > found.values[lanes[:1]] - _CONTENDING][:_CONTENDERS]
+    if not len(lanes):
+        return origin[None]
+    best = found.take(lanes)
+    regular, _ = regular_covariances(best, surface.scales, surface.plan.single_peak)
+    far: Mask = ~regular[:, None] & (np.abs(best.points - origin) > 4 * surface.scales.at(origin))
+    back = origin + 4 * np.sign(best.points - origin) * surface.scales.logarithmic
+    return np.where(far, back, best.points)
