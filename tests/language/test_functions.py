@@ -207,6 +207,7 @@ def test_a_trace_is_never_reused():
         return -(abs(x - m) ** power[0])
 
     first = read(loglik).stages[0].terms[0].loglik
+    assert read(loglik).stages[0] is read(loglik).stages[0]
     power[0] = 3
     assert read(loglik).stages[0].terms[0].loglik is not first
 

@@ -4,6 +4,7 @@ import math
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from thetahat.language.annotations import Statistic
 from thetahat.language.binding import numbers_of
 from thetahat.language.calling import Caller, complete_rows, data_of, trial_points, with_stand_ins
 from thetahat.language.faults import quoted, tally
-from thetahat.language.model import Constraint, Likelihood, Model, Stage, Term
+from thetahat.language.model import Constraint, Law, Likelihood, Model, Stage, Term
 from thetahat.language.opaque import opaque_likelihood, read_statistic
 from thetahat.language.signatures import Signature, open_arguments, read_signature
 from thetahat.language.tracing import Tape, Traced, Untraceable
@@ -81,9 +82,8 @@ def _stage(caller: Caller, signature: Signature, table: Table, number: int) -> S
         reason = _reason(error, tape)
     else:
         _refuse_slips(trace, signature)
-        term = Term(trace.loglik, signature.label, mentions=tuple(tape.mentions))
-        return Likelihood(
-            parameters=tuple(signature.ranges), source=term.source, number=number, terms=(term,)
+        return _likelihood(
+            tuple(signature.ranges), trace.loglik, tuple(tape.mentions), signature.label, number
         )
     try:
         return opaque_likelihood(caller, signature, table, reason, number)
@@ -91,6 +91,15 @@ def _stage(caller: Caller, signature: Signature, table: Table, number: int) -> S
         if tape.text_as_number is not None:
             numbers_of(table, tape.text_as_number)  # raises the clearer error
         raise
+
+
+@lru_cache(maxsize=128)
+def _likelihood(
+    parameters: tuple[Expr, ...], loglik: Expr, mentions: tuple[Law, ...], source: str, number: int
+) -> Likelihood:
+    """Equal traces give the same stage, so that what later steps work out about it is worked out once."""
+    term = Term(loglik, source, mentions=mentions)
+    return Likelihood(parameters=parameters, source=source, number=number, terms=(term,))
 
 
 def _reason(error: Exception, tape: Tape) -> str:

@@ -1,8 +1,9 @@
 """Distributions as users call them: th.Normal(m, s).logpdf(y) on numbers, on arrays, or under a trace."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
-from typing import Any, ClassVar, TypeAlias
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,11 +11,8 @@ from thetahat.distributions.base import Distribution
 from thetahat.errors import ModelError
 from thetahat.graph import Expr, column, constant, evaluate
 from thetahat.language.model import Law
-from thetahat.language.tracing import Tape, Traced, elementwise
+from thetahat.language.tracing import Traced, elementwise
 from thetahat.language.vocabulary import LAW_FUNCTIONS
-
-# Builds one argument, given an expression for each number or array in the whole call.
-_Maker: TypeAlias = Callable[[Sequence[Expr]], Any]
 
 # The laws whose arguments are lists, along an array's last axis. Exceptions have another depth.
 _LIST_DEPTHS: dict[str, dict[Hashable, int]] = {
@@ -64,29 +62,23 @@ class PublicLaw:
     def _at(self, method: str, y: tuple[Any, ...]) -> Any:
         y = y[0] if len(y) == 1 and isinstance(y[0], tuple) else y
         leaves: list[Any] = []
-        make = _maker(self, 0, leaves)
+        template = _template(self, 0, leaves)
         leaves += y
-
-        def build(tape: Tape | None, *exprs: Expr) -> Expr:
-            distribution, observed = make(exprs), exprs[len(exprs) - len(y) :]
-            if len(y) != distribution.dimension:
-                raise ModelError(
-                    f"{distribution.name} describes {distribution.dimension} value(s) in each row, but "
-                    f"{method} was given {len(y)}."
-                )
-            if tape is not None:
-                tape.mentions.append(Law(distribution, observed, tuple(map(repr, observed))))
-            return LAW_FUNCTIONS[method](distribution, *observed)
-
         if (tape := next((leaf.tape for leaf in leaves if isinstance(leaf, Traced)), None)) is not None:
-            return elementwise(tape, partial(build, tape), *leaves)
+
+            def record(*exprs: Expr) -> Expr:
+                law, value = _build(template, method, len(y), exprs)
+                tape.mentions.append(law)
+                return value
+
+            return elementwise(tape, record, *leaves)
         # A geometric law's start must be a constant, and a covariance matrix symmetric in its symbols.
         keys = [x if isinstance(x, float) else str(place) for place, x in enumerate(leaves)]
         exprs = [
             constant(x) if isinstance(x, int) else column(f"`{keys.index(key)}")
             for x, key in zip(leaves, keys)
         ]
-        result = evaluate([build(None, *exprs)], dict(zip(exprs, leaves)))[0]
+        result = evaluate([_build(template, method, len(y), tuple(exprs))[1]], dict(zip(exprs, leaves)))[0]
         shape = np.broadcast_shapes(*map(np.shape, leaves))
         return (result if result.shape == shape else np.full(shape, result))[()]
 
@@ -97,30 +89,56 @@ def public_law(family: type[Distribution]) -> type[PublicLaw]:
     return type(family.__name__, (PublicLaw,), members)
 
 
-def _maker(value: Any, depth: int, leaves: list[Any]) -> _Maker:
-    """Move the numbers and arrays of an argument, which is a list to the given depth, into `leaves`."""
+@dataclass(frozen=True)
+class _Call:
+    """A law's arguments as templates, by position or name."""
+
+    family: Callable[..., Distribution]
+    arguments: tuple[tuple[int | str, Hashable], ...]
+
+
+def _template(value: Any, depth: int, leaves: list[Any]) -> Hashable:
+    """Move the numbers and arrays of an argument into `leaves`, and leave their places there instead.
+
+    The argument is a list to the given depth, and becomes a tuple.
+    """
     if isinstance(value, PublicLaw):
-        depths = _LIST_DEPTHS.get(type(value).__name__)
         if "levels" in value.kwargs:
             raise ModelError("In a function, a categorical outcome is its position from 0, with no `levels`.")
-        given: dict[Hashable, Any] = dict([*enumerate(value.args), *value.kwargs.items()])
-        parts = {
-            key: _maker(x, 0 if depths is None else depths.get(key, 1), leaves) for key, x in given.items()
-        }
-        return lambda exprs: type(value).family(
-            *[parts[place](exprs) for place in range(len(value.args))],
-            **{name: parts[name](exprs) for name in value.kwargs},
-        )
-    if depth and (isinstance(value, list | tuple) or np.ndim(value)):
-        if not isinstance(value, list | tuple):
-            value = value if isinstance(value, Traced) else np.asarray(value)
-            axis, inner = -depth, (slice(None),) * (depth - 1)
-            count = (value.cells if isinstance(value, Traced) else value).shape[axis]
-            value = [value[(..., place, *inner)][()] for place in range(count)]
-        items = [_maker(item, depth - 1, leaves) for item in value]
-        return lambda exprs: [item(exprs) for item in items]
+        depths = _LIST_DEPTHS.get(type(value).__name__)
+        given: list[tuple[int | str, Any]] = [*enumerate(value.args), *value.kwargs.items()]
+        parts = [(key, _template(x, 0 if depths is None else depths.get(key, 1), leaves)) for key, x in given]
+        return _Call(type(value).family, tuple(parts))
+    if depth and not isinstance(value, list | tuple) and np.ndim(value) >= depth:
+        array = value if isinstance(value, Traced) else np.asarray(value)
+        count = (array.cells if isinstance(array, Traced) else array).shape[-depth]
+        value = [array[(..., place, *[slice(None)] * (depth - 1))][()] for place in range(count)]
+    if depth and isinstance(value, list | tuple):
+        return tuple(_template(item, depth - 1, leaves) for item in value)
     if value is None or isinstance(value, str):
-        return lambda exprs: value
-    place = len(leaves)
+        return value
     leaves.append(value)
-    return lambda exprs: exprs[place]
+    return len(leaves) - 1
+
+
+def _fill(template: Hashable, exprs: Sequence[Expr]) -> Any:
+    if isinstance(template, _Call):
+        args = [_fill(part, exprs) for key, part in template.arguments if isinstance(key, int)]
+        kwargs = {key: _fill(part, exprs) for key, part in template.arguments if isinstance(key, str)}
+        return template.family(*args, **kwargs)
+    if isinstance(template, tuple):
+        return [_fill(item, exprs) for item in template]
+    return exprs[template] if isinstance(template, int) else template
+
+
+@lru_cache(maxsize=256)
+def _build(template: Hashable, method: str, count: int, exprs: tuple[Expr, ...]) -> tuple[Law, Expr]:
+    """Apply a law to the last `count` of `exprs`."""
+    distribution, observed = _fill(template, exprs), exprs[len(exprs) - count :]
+    if count != distribution.dimension:
+        raise ModelError(
+            f"{distribution.name} describes {distribution.dimension} value(s) in each row, but {method} was "
+            f"given {count}."
+        )
+    law = Law(distribution, observed, tuple(map(repr, observed)))
+    return law, LAW_FUNCTIONS[method](distribution, *observed)
