@@ -110,7 +110,7 @@ def _template(value: Any, depth: int, leaves: list[Any]) -> Hashable:
         parts = [(key, _template(x, 0 if depths is None else depths.get(key, 1), leaves)) for key, x in given]
         return _Call(type(value).family, tuple(parts))
     if depth and not isinstance(value, list | tuple) and np.ndim(value) >= depth:
-        array = value if isinstance(value, Traced) else np.asarray(value)
+        array: Any = value if isinstance(value, Traced) else np.asarray(value)
         count = (array.cells if isinstance(array, Traced) else array).shape[-depth]
         value = [array[(..., place, *[slice(None)] * (depth - 1))][()] for place in range(count)]
     if depth and isinstance(value, list | tuple):
