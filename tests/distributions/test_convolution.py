@@ -175,6 +175,10 @@ def test_the_score_survives_at_the_end_of_a_range():
     assert evaluate([score], {Y: 4.0, A: 0.0})[0] == pytest.approx(mass(3) / mass(4) - 1, abs=1e-9)
 
 
+def test_counts_past_the_reach_of_floats_give_nan():
+    assert np.isnan(at(d.Sum(d.Poisson(1e28), d.Normal(0, 1e29)).logpdf(Y), [0.0]))
+
+
 def test_an_integrated_kink_is_not_shown_as_one():
     loglik = d.Sum(d.Laplace(A, B), d.Normal(0, 1)).loglik(Y)
     assert not any(node.op is ops.sign for node in postorder(gradient(loglik, [A, B])))

@@ -111,7 +111,7 @@ def test_known_information(law, theta, truth):
 def test_the_information_identity(law, theta):
     mean, square, curvature = information(law, theta, (Y, Z)[: law.dimension])
     assert mean == pytest.approx(0, abs=1e-10)
-    assert square == pytest.approx(curvature, rel=1e-9)
+    assert square == pytest.approx(curvature, rel=1e-10, abs=1e-10)
 
 
 def test_normal_moments_in_many_dimensions():
@@ -125,6 +125,16 @@ def test_laws_nest_and_rows_keep_their_own_values():
     laws = [(d.Poisson(T * X), (Y,)), (d.Normal(Y, 2), (ops.log(Z),))]
     found = expect([Y, ops.log(Z) ** 2, X, T], laws, {X: x, T: 2.0, Y: np.zeros(300)}, 300)
     assert np.array(found) == pytest.approx(np.array([2 * x, 4 + 2 * x + 4 * x * x, x, 2 + 0 * x]), rel=1e-11)
+
+
+def test_a_later_law_may_use_an_earlier_observed_expression():
+    laws = [(d.Normal(1, 2), (ops.log(Y),)), (d.Shifted(d.Normal(ops.log(Y), 1), 3), (Z,))]
+    assert expect([Z * Z], laws, {Y: np.ones(2)}, 2)[0] == pytest.approx([21, 21], rel=1e-11)
+
+
+def test_an_ordered_outcome():
+    (found,) = expect([Y], [(d.OrderedLogit(X, [-1, 2]), (Y,))], {X: np.array([0.0, 3.0])}, 2)
+    assert found == pytest.approx(special.expit([1, 4]) + special.expit([-2, 1]), rel=1e-13)
 
 
 def test_blocks_form_a_weighted_data_set():

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from thetahat.distributions.formulas import larger, smaller
-from thetahat.graph import INF, ONE, ZERO, Expr, Operand, as_expr, constant, ops
+from thetahat.graph import INF, ZERO, Expr, Operand, as_expr, constant, ops
 from thetahat.graph.expr import LARGEST, SUM
 from thetahat.graph.ops import _new_index, exp, hold, log, log1p, select, sqrt, where
 

@@ -11,6 +11,7 @@ from thetahat.graph.ops import exp, floor, hold, log, where
 
 FEW_TERMS = 48  # so many are summed without a search
 _MOST_TERMS = 1 << 15
+_LARGEST_COUNT = 2.0**45  # beyond it rounding swamps a log mass, and could pass for a high likelihood
 _MOST_DOUBLINGS = constant(53)
 
 
@@ -36,7 +37,8 @@ def log_window_sum(
     gap = ops.sum_over(
         where(stride > 1, count, 0), lambda j: parity_sign(j) * exp(log_term(low + stride * j) - log_sum)
     )
-    return Estimate(log_sum + log(stride), where(log_sum > -INF, abs(gap), 0))
+    value = where(high < _LARGEST_COUNT, log_sum + log(stride), math.nan)
+    return Estimate(value, where(log_sum > -INF, abs(gap), 0))
 
 
 def _window(

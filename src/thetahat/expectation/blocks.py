@@ -1,6 +1,8 @@
 """Expectations under several laws at once, as a weighted data set that comes in blocks."""
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +23,7 @@ _MOST_ROWS_PER_BLOCK = 4096
 def expect(roots: Sequence[Expr], laws: Sequence[Observed], values: Values, rows: int) -> list[Array]:
     """Return each root's expectation in each row, when each law's observed nodes are drawn from it.
 
-    A law's arguments may depend on the columns that earlier laws observe.
+    A law's arguments may depend on the nodes that earlier laws observe.
     """
     roots, laws = isolate(roots, laws)
     drawn = {node for _, observed in laws for node in observed}
@@ -49,6 +51,7 @@ def isolate(roots: Sequence[Expr], laws: Sequence[Observed]) -> tuple[list[Expr]
     for law, observed in reversed(laws):
         if not wanted.isdisjoint(columns := tuple(symbols[node] for node in observed)):
             require_whole_outcome(law)
+            law = _substituted(law, symbols)
             needed.append((law, columns))
             wanted.update(postorder(_arguments(law)))
     return roots, needed[::-1]
@@ -77,6 +80,20 @@ def weighted_blocks(laws: Sequence[Observed], values: Values, rows: int) -> Iter
         for inner, drawn, given in weighted_blocks(laws[1:], _at(values, block[row]) | outcomes, len(row)):
             yield block[row[inner]], drawn, chances[inner] * given
         start, size = start + size, min(max(_POINTS_PER_BLOCK // len(weights), 1), _MOST_ROWS_PER_BLOCK)
+
+
+def _substituted(held: Any, symbols: Mapping[Expr, Expr]) -> Any:
+    """Return a copy of a law, or of anything that it holds, with nodes replaced in every expression."""
+    if isinstance(held, Expr):
+        return substitute([held], symbols)[0]
+    if type(held) in (list, tuple):
+        return type(held)(_substituted(item, symbols) for item in held)
+    if isinstance(held, dict):
+        return {key: _substituted(item, symbols) for key, item in held.items()}
+    if isinstance(held, Distribution) or is_dataclass(held):
+        held = copy.copy(held)
+        vars(held).update(_substituted(vars(held), symbols))
+    return held
 
 
 def _arguments(law: Distribution) -> list[Expr]:
