@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from thetahat.language.annotations import Statistic as Statistic
     from thetahat.language.annotations import Unit as Unit
     from thetahat.language.annotations import Vector as Vector
+    from thetahat.simulation.efficiency import efficiency as efficiency
+    from thetahat.simulation.efficiency import efficiency_map as efficiency_map
 
 _NAMES_BY_MODULE = {
     "api.fit": ["Fit"],
@@ -33,6 +35,7 @@ _NAMES_BY_MODULE = {
     "errors": ["DataError", "FitWarning", "ModelError"],
     "kernels": ["set_threads"],
     "language.annotations": ["Between", "Correlation", "Positive", "Statistic", "Unit", "Vector"],
+    "simulation.efficiency": ["efficiency", "efficiency_map"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

@@ -12,6 +12,8 @@ from thetahat.inference.result import Result
 if TYPE_CHECKING:
     import pandas as pd
 
+    from thetahat.api.iteration import IteratedFit
+
 
 @lru_cache(maxsize=64)
 def _index(names: tuple[str, ...]) -> pd.Index[str]:
@@ -81,6 +83,15 @@ class Fit:
     def maxima(self) -> tuple[Maximum, ...]:
         """Every local maximum found in the last stage, best first."""
         return self._result.maxima
+
+    def iterate(self, max_sweeps: int = 2000) -> IteratedFit:
+        """Maximise over the earlier and the last stage's parameters in turn, and return the full MLE."""
+        from thetahat.api.iteration import IteratedFit
+        from thetahat.inference.iterate import iterate
+
+        found = iterate(self._result, max_sweeps)
+        found.mle.warn()
+        return IteratedFit(found.mle, found)
 
     def _names(self) -> pd.Index[str]:
         return _index(self._result.names).view()  # a view, so that renaming one index renames no other

@@ -1,6 +1,5 @@
 """The way of a fit: from a model, data and options to a `Fit`."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -12,7 +11,7 @@ from thetahat.api.fit import Fit
 from thetahat.api.options import one_of, read_settings
 from thetahat.api.plugin import Estimate, read_plugin, refuse_near_misses
 from thetahat.data import Table, as_table
-from thetahat.errors import DataError, FitWarning
+from thetahat.errors import DataError
 from thetahat.estimation.sequence import estimate
 from thetahat.inference.covariance import covariance, masked, naive_covariance
 from thetahat.inference.kinds import choose_kind, without_formula
@@ -100,7 +99,7 @@ def fit(
             from thetahat.simulation.bootstrap import bootstrap_covariance
 
             result = replace(result, covariance=masked(run, bootstrap_covariance(result)[None])[0])
-    _warn(result)
+    result.warn()
     return Fit(result)
 
 
@@ -115,12 +114,3 @@ def complete_rows(model: Model, table: Table, options: Options) -> Table:
     if gaps.all():
         raise DataError('Every row lacks a value that the model needs, so missing="drop" leaves none.')
     return table.take(np.flatnonzero(~gaps))
-
-
-def _warn(result: Result) -> None:
-    troubled = result.status != "converged"
-    messages = [d.message for d in result.diagnoses if troubled or d.code in ("support", "multiple_maxima")]
-    if troubled:
-        messages.insert(0, f"The fit's status is {result.status!r}.")
-    if messages:
-        warnings.warn(" ".join(messages), FitWarning, stacklevel=3)

@@ -41,7 +41,7 @@ def statistics_of(task: Task, *, population: bool = False) -> Statistics:
         return symbol
 
     def mean(expr: Expr) -> Array:
-        return weighted_sum(weights, by_row(expr, values, sample)) / total
+        return np.asarray(weighted_sum(weights, by_row(expr, values, sample)) / total)
 
     summands = {}
     with np.errstate(all="ignore"):

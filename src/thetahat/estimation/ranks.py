@@ -41,9 +41,8 @@ class Ranking:
         """Return, for each row, the sum of `terms` (R, n) over lower rows, plus half that over its ties."""
         sums = np.zeros((len(terms), terms.shape[1] + 1))
         np.cumsum(np.take_along_axis(terms, self._order, axis=1), axis=1, out=sums[:, 1:])
-        return (
-            np.take_along_axis(sums, self._first, axis=1) + np.take_along_axis(sums, self._end, axis=1)
-        ) / 2
+        lower, with_ties = (np.take_along_axis(sums, ends, axis=1) for ends in (self._first, self._end))
+        return np.asarray((lower + with_ties) / 2)
 
     def margin(self) -> Array:
         ranks = self._below(self.weights) * self.scale + 0.5

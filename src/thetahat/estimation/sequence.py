@@ -65,7 +65,7 @@ def symbols_in(stage: Stage) -> frozenset[Expr]:
 
 
 @lru_cache(maxsize=512)
-def _needs(model: Model, stage: Stage) -> tuple[tuple[Expr, ...], tuple[Constraint, ...]]:
+def needs_of(model: Model, stage: Stage) -> tuple[tuple[Expr, ...], tuple[Constraint, ...]]:
     """Return the earlier parameters that a stage rests on, and the constraints that fall to it."""
     before = model.stages[: model.stages.index(stage)]
     earlier = (*model.given, *(symbol for other in before for symbol in other.parameters))
@@ -79,7 +79,7 @@ def _needs(model: Model, stage: Stage) -> tuple[tuple[Expr, ...], tuple[Constrai
     return tuple(symbol for symbol in earlier if symbol in used), constraints
 
 
-def _solve(task: Task) -> Estimates:
+def solve_stage(task: Task) -> Estimates:
     if isinstance(task.stage, Likelihood | OpaqueLikelihood):
         from thetahat.estimation.likelihood import fit_likelihood
 
@@ -114,7 +114,7 @@ class _Progress:
                 self._note(0, Diagnosis(_CODES[plugin.status], names, message))
 
     def advance(self, stage: Stage) -> None:
-        earlier, constraints = _needs(self.model, stage)
+        earlier, constraints = needs_of(self.model, stage)
         task = self._task(stage, earlier, constraints)
         live = self._usable(stage, earlier) if earlier else None
         if self.table is not None and (live is None or live[0]):
@@ -123,9 +123,9 @@ class _Progress:
             for _, broken in broken_limits(task, earlier):
                 live &= ~broken
         if live is None or live.all():
-            estimates = _solve(task)
+            estimates = solve_stage(task)
         elif live.any():
-            estimates = spread(_solve(task_among(task, live)), live, task)
+            estimates = spread(solve_stage(task_among(task, live)), live, task)
         else:
             estimates = blank(task, "nonexistent")
         if isinstance(stage, Ranks):

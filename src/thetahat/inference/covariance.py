@@ -86,12 +86,10 @@ def _information_link(step: Step, inputs: tuple[Expr, ...], kind: Kind) -> Link:
 
         information = basis @ expected_information(*widened(step, inputs))[:, :own]
         information[:, :, :own] = information[:, :, :own] @ basis.mT
-    square = information[:, :, :own] + np.eye(own) * ~basis.any(axis=2)[:, None]
-    finite = np.isfinite(square).all(axis=(1, 2))
+    square = information[:, :, :own] + np.eye(own) * ~basis.any(axis=2, keepdims=True)
     sizes = np.sqrt(np.abs(square.diagonal(axis1=1, axis2=2)))
-    finite &= sizes.all(axis=1)
     units = sizes[:, :, None] * sizes[:, None, :]
-    levels, axes = np.linalg.eigh(np.where(finite[:, None, None], square / units, 0))
+    levels, axes = np.linalg.eigh(np.nan_to_num(square / units, posinf=0, neginf=0))
     solver = basis.mT @ (axes / np.where(levels > 1e-13, levels, np.nan)[:, None, :] @ axes.mT / units)
     variance = solver @ basis
     return Link(step, step.task.free, inputs, -solver @ information[:, :, own:], variance, variance=variance)

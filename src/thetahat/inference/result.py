@@ -1,6 +1,7 @@
 """The record of a finished fit, from which all inference, simulation and reports start."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Literal, TypeAlias
@@ -9,6 +10,7 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.data import Table
+from thetahat.errors import FitWarning
 from thetahat.estimation.batches import counted
 from thetahat.estimation.results import Diagnosis, Maximum, Status
 from thetahat.estimation.run import Run
@@ -99,6 +101,15 @@ class Result:
     @property
     def bic(self) -> float:
         return self._penalised(math.log(max(self.nobs, 1)))
+
+    def warn(self) -> None:
+        """Issue a `FitWarning`, if one is due, at the user's call of the function that calls this."""
+        troubled = self.status != "converged"
+        messages = [d.message for d in self.diagnoses if troubled or d.code in ("support", "multiple_maxima")]
+        if troubled:
+            messages.insert(0, f"The fit's status is {self.status!r}.")
+        if messages:
+            warnings.warn(" ".join(messages), FitWarning, stacklevel=3)
 
     def _penalised(self, cost: float) -> float:
         # A count of parameters is the right penalty only for a true likelihood, maximised over all of them.

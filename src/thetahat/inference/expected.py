@@ -1,0 +1,73 @@
+"""The expected covariance of any stages (Gong and Samaniego 1981): their sandwich over the population."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from thetahat.arrays import Array
+from thetahat.errors import ModelError
+from thetahat.estimation.equations import balanced_inverse, equation_rows
+from thetahat.estimation.objective import derivatives_at
+from thetahat.estimation.plan import plan_of
+from thetahat.estimation.results import Estimates
+from thetahat.estimation.rowsums import summed_jacobian
+from thetahat.estimation.run import Run, Step
+from thetahat.estimation.sequence import symbols_in
+from thetahat.estimation.task import Task
+from thetahat.inference.covariance import linked_covariance
+from thetahat.inference.joint import law_key, margins_of, outcomes, stated_terms
+from thetahat.inference.links import score_products
+from thetahat.inference.population import population
+from thetahat.language.model import Equations, Likelihood, Moment, Term
+
+
+def expected_covariance(run: Run) -> Array:
+    """Return (R, P, P), with every sum over rows replaced by its expectation under the fitted laws."""
+    terms = stated_terms(run.model, 'cov="expected"')
+    drawn = {symbol for term in terms for symbol in outcomes(term)}
+    for step in run.random_steps:
+        used = symbols_in(step.task.stage)
+        if any(symbol.varies for symbol in used) and drawn.isdisjoint(used):
+            raise ModelError(
+                f'cov="expected" needs a law for the columns in `{step.task.stage.source}`, and the model '
+                'gives none. Use cov="sandwich".'
+            )
+    matrices = np.full((*run.values.shape, run.values.shape[1]), np.nan)
+    for replicate in np.flatnonzero(np.isfinite(run.values).all(axis=1)).tolist():
+        point = dict(zip(run.model.parameters, run.points[replicate]))
+        sample = population(terms, run.sample.replicate(replicate), point)
+        steps = []
+        for step in run.steps:
+            task = replace(step.task.replicate(replicate), sample=sample)
+            steps.append(step_at(task, step.estimates.points[[replicate]], terms))
+        lone = replace(run, sample=sample, steps=tuple(steps))
+        matrices[replicate] = linked_covariance(lone, "sandwich", population=True)[0]
+    return matrices
+
+
+def step_at(task: Task, points: Array, truth: Sequence[Term]) -> Step:
+    """Return a stage as if it had been solved at `points` (1, P), on a population that follows `truth`."""
+    stage, width = task.stage, len(task.free)
+    # Under its own law a score's expected slope is minus its variance, which holds on a kink too.
+    own_law = np.array([isinstance(stage, Likelihood) and _follows(stage.terms, truth)])
+    unit = np.eye(width)[None]
+    estimates = Estimates(points, points, unit, np.isfinite(points), ["converged"], kinked=own_law)
+    if not width or isinstance(stage, Moment):
+        return Step(task, estimates)
+    if isinstance(stage, Equations):
+        slope = -summed_jacobian(equation_rows(stage), task.free, task.values(points), task.sample)
+    elif own_law[0]:
+        slope = score_products(Step(task, estimates), (), unit)
+    elif isinstance(stage, Likelihood) and plan_of(task).kinks and not any(map(margins_of, stage.terms)):
+        raise ModelError(f"`{stage.source}` has a kink, so no sum or integral gives its expected slope.")
+    else:
+        slope = -derivatives_at(task, points)[2]
+    inverse, flat = balanced_inverse(slope)
+    inverse[flat] = np.nan
+    return Step(task, replace(estimates, inverse_slope=inverse, regular=~flat))
+
+
+def _follows(terms: Sequence[Term], truth: Sequence[Term]) -> bool:
+    true = {(law_key(term.law), term.condition) for term in truth if term.law and not margins_of(term)}
+    return all(term.law and (law_key(term.law), term.condition) in true for term in terms)

@@ -1,0 +1,1 @@
+"""What a model implies beyond one sample: draws, the bootstrap, studies and efficiency."""
