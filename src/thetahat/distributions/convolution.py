@@ -108,7 +108,7 @@ class Sum(Distribution):
         bottom = bottom if most is INF else choose(y - most > low, (y - most, most), bottom)
         top = top if least is -INF else choose(y - least < high, (y - least, least), top)
         inner = [(mark, y - mark) for mark in landmarks(first)] + [(y - mark, mark) for mark in marks]
-        places = [hold(place[0]) for place in inner]
+        places = [hold(place[0]) for place in inner] or [ZERO]
         widest += larger(ZERO, reduce(larger, places) - reduce(smaller, places))
         found = integrate(log_f, in_order(bottom, inner, top), finest, widest)
         return Estimate(_without_kinks(found.log_value), found.error)

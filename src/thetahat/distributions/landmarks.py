@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from functools import reduce, singledispatch
 
 from thetahat.distributions.base import Distribution
+from thetahat.distributions.bounded import Uniform
 from thetahat.distributions.combinator import Combinator
 from thetahat.distributions.formulas import larger, smaller
 from thetahat.distributions.mixtures import WithZeros
+from thetahat.distributions.positive import Exponential
 from thetahat.distributions.truncation import Shifted
 from thetahat.graph import CONSTANT, INF, ONE, ZERO, Expr, column, ops, postorder
 from thetahat.graph.expr import INDEX
@@ -40,7 +42,9 @@ def landmarks(law: Distribution) -> list[Expr]:
     elif law.discrete:
         marks = [hold(law.mean())]
     else:
-        marks = _origins(law.logpdf(OUTCOME)) + ([hold(law.mean())] if finite_ends(law) else []) or [ZERO]
+        # A law that measures from its end can still have its bulk far from there. Each mark costs a piece.
+        has_bulk = finite_ends(law) and not isinstance(law, Exponential | Uniform)
+        marks = _origins(law.logpdf(OUTCOME)) + ([hold(law.mean())] if has_bulk else []) or [ZERO]
     return inside(law, marks)
 
 
