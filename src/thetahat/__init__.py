@@ -7,9 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from thetahat.api.comparison import compare as compare
+    from thetahat.api.comparison import fit_distributions as fit_distributions
     from thetahat.api.fit import Fit as Fit
     from thetahat.api.fitting import fit as fit
     from thetahat.api.plugin import Estimate as Estimate
+    from thetahat.api.simulation import simulate as simulate
+    from thetahat.api.simulation import study as study
     from thetahat.data import read as read
     from thetahat.distributions import Family as Family
     from thetahat.distributions import argument as argument
@@ -27,9 +31,11 @@ if TYPE_CHECKING:
     from thetahat.simulation.efficiency import efficiency_map as efficiency_map
 
 _NAMES_BY_MODULE = {
+    "api.comparison": ["compare", "fit_distributions"],
     "api.fit": ["Fit"],
     "api.fitting": ["fit"],
     "api.plugin": ["Estimate"],
+    "api.simulation": ["simulate", "study"],
     "data": ["read"],
     "distributions": ["Family", "argument"],
     "errors": ["DataError", "FitWarning", "ModelError"],

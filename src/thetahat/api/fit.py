@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 from thetahat.estimation.results import Diagnosis, Maximum, Status
 from thetahat.inference.result import Result
@@ -92,6 +92,125 @@ class Fit:
         found = iterate(self._result, max_sweeps)
         found.mle.warn()
         return IteratedFit(found.mle, found)
+
+    def summary(self) -> str:
+        """Return the verdict, the estimates and the diagnoses as text."""
+        from thetahat.report.text import summary
+
+        return summary(self._result)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        from thetahat.report.html import fragment
+
+        return fragment(self._result)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each parameter: its estimate, standard error and 95% Wald interval."""
+        from thetahat.report.tables import to_frame
+
+        return to_frame(self._result)
+
+    def to_json(self) -> str:
+        """Return the fit as strict JSON."""
+        from thetahat.report.serial import to_json
+
+        return to_json(self._result)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page: the model, the verdict, the estimates and plots."""
+        from thetahat.report.html import write_report
+
+        write_report(self._result, path)
+
+    def plot(self, kind: Literal["fit", "residuals", "likelihood", "separation"] | None = None) -> Figure:
+        """Return a figure of the fit against the data, or of the residuals, the maxima or a separation."""
+        from thetahat.report.plots.fits import plot_fit
+
+        return plot_fit(self._result, kind)
+
+    def conf_int(
+        self,
+        level: float = 0.95,
+        method: Literal["wald", "profile", "bootstrap"] = "wald",
+        params: str | Sequence[str] | None = None,
+    ) -> pd.DataFrame:
+        """Return the `lower` and `upper` ends of an interval for each parameter, or for those in `params`."""
+        from thetahat.api.inference import conf_int
+
+        return conf_int(self._result, level, method, params)
+
+    def derive(self, expressions: str | Sequence[str], level: float = 0.95) -> Derived:
+        """Estimate functions of the parameters, with standard errors by the delta method."""
+        from thetahat.api.inference import derive
+
+        return derive(self._result, expressions, level)
+
+    def test(
+        self,
+        hypothesis: str | Sequence[str],
+        method: Literal["lr", "wald", "score", "bootstrap"] | None = None,
+        *,
+        reps: int | None = None,
+        seed: int | None = None,
+    ) -> Test:
+        """Test equations in the parameters, such as "b == 0"; by the likelihood ratio where there is one."""
+        from thetahat.api.inference import test
+
+        return test(self._result, hypothesis, method, reps, seed)
+
+    def profile(self, name: str, level: float = 0.95) -> Profile:
+        """Return the profile likelihood of one parameter, with its interval."""
+        from thetahat.api.inference import profile
+
+        return profile(self._result, name, level)
+
+    def region(self, first: str, second: str, levels: Sequence[float] = (0.68, 0.95)) -> Region:
+        """Return the profile likelihood of two parameters, with their joint confidence regions."""
+        from thetahat.api.inference import region
+
+        return region(self._result, first, second, levels)
+
+    def bootstrap(
+        self,
+        reps: int = 1000,
+        kind: Literal["rows", "parametric"] = "rows",
+        *,
+        seed: int | None = None,
+        executor: Executor | None = None,
+    ) -> Bootstrap:
+        """Refit every stage to resampled rows (whole clusters, if there are any) or to draws from the fit."""
+        from thetahat.api.simulation import bootstrap
+
+        return bootstrap(self._result, reps, kind, seed, executor)
+
+    def simulate(self, data: Any = None, *, seed: int | None = None) -> pd.DataFrame:
+        """Return new outcomes drawn from the fit, for its own covariates or those in `data`."""
+        from thetahat.api.simulation import simulate_fit
+
+        return simulate_fit(self._result, data, seed)
+
+    def predict(
+        self, new: Any = None, what: str | None = None, *, quantile: float | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return each row's mean, a `quantile`, or the shorthand or expression `what`, with intervals."""
+        from thetahat.api.prediction import predict
+
+        return predict(self._result, new, what, quantile, level)
+
+    def residuals(self, *, seed: int | None = None) -> pd.Series[float] | pd.DataFrame:
+        """Return quantile residuals, which are standard normal if the model is right."""
+        from thetahat.api.prediction import residuals
+
+        return residuals(self._result, seed)
+
+    def check(self) -> pd.DataFrame:
+        """Return the regularity conditions A1 to A6 and the information-matrix test, with their evidence."""
+        from thetahat.api.prediction import check
+
+        return check(self._result)
 
     def _names(self) -> pd.Index[str]:
         return _index(self._result.names).view()  # a view, so that renaming one index renames no other

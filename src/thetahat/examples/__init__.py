@@ -1,0 +1,1 @@
+"""The worked problems that `thetahat example` runs."""

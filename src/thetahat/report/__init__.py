@@ -1,0 +1,1 @@
+"""Results as text, JSON, HTML and plots. Knows nothing of how they are computed."""
