@@ -80,18 +80,17 @@ class Probe:
     def _plateau(self, neighbour: Array, slope: Array) -> Trend:
         """Tell a ridge from the last stretch of a rise to a limit, by looking much further both ways."""
         here = self._point[self._at]
-        outward = np.sign(here - self._origin[self._at] if self._logarithmic else here) or 1.0
+        travel = here - self._origin[self._at]
+        outward = np.sign(travel if self._logarithmic and abs(travel) > 8 else here) or 1.0
         if self._logarithmic:
-            moves = outward * np.array(
-                [3, *np.minimum(-np.geomspace(3, 1.2 * abs(here - self._origin[self._at]) + 6, 5), -3)]
-            )
+            moves = outward * np.array([3, *-np.linspace(3, max(abs(travel), abs(here)) + 12, 9)])
         else:
             moves = np.array(
                 [3 * outward * self._size, *(here * (np.array([0.5, 0.2, 0.05, 0.01, 1e-3]) - 1))]
             )
         ladder = self._refit(moves, self._point, slope)
         changes = ladder.values - self._value
-        if changes[1:].max() > 1e-6 + self._noise:
+        if changes[1:].max() > 10 * self._noise:
             return Trend("higher", self._point, ladder.points[1 + np.argmax(changes[1:])])
         others = np.abs(neighbour - self._point) > 1e-3 * self._surface.scales.at(self._point)
         alone = np.count_nonzero(others) == 1

@@ -118,7 +118,9 @@ class Examination:
             strides = np.append(0, np.geomspace(1e-3, 1e8, 23)) / np.abs(cone.direction / size).max()
             trials = surface.coordinates.from_points(working + np.outer(strides, cone.direction), which)
             values = np.nan_to_num(surface.values(trials), nan=-np.inf)
-            point = trials[np.argmax(values > values.max() - 1e-12 * (1 + abs(values.max())))]
+            # No further than needed, since far out the other rows' predictors lose their digits.
+            enough = [value > values[k : k + 8].max() - 1e-11 * (1 + abs(value)) for k, value in enumerate(values)]
+            point = trials[np.argmax(enough)]
         else:
             point = self._peak.points[0]
         span = surface.coordinates.forms @ cone.span / surface.scales.units[:, None]
