@@ -1,0 +1,59 @@
+"""`thetahat fit`."""
+
+import warnings
+from argparse import Namespace
+
+from thetahat.api.fit import Fit
+from thetahat.api.fitting import fit
+from thetahat.cli.inputs import check_order, given, read_data, read_stages
+from thetahat.cli.outputs import check_output
+from thetahat.cli.plugin import read_plugin, with_digests
+from thetahat.cli.wording import CallError, as_flags
+from thetahat.errors import FitWarning
+from thetahat.language.reading import mentioned_names, observed_names
+from thetahat.report.serial import to_json
+from thetahat.report.tables import Intervals
+from thetahat.report.text import summary
+
+_COLUMNS = ("weights", "sampling_weights", "cluster")
+
+
+def run(call: Namespace) -> int:
+    check_order(call)
+    stages = read_stages(call)
+    if call.reps is not None and call.intervals != "bootstrap":
+        raise CallError("--reps counts the replicates of --intervals bootstrap, so it needs that too.")
+    check_output(call, "report")
+    mentioned, columns = mentioned_names(stages), given(call, *_COLUMNS)
+    table = read_data(call, [*mentioned, *columns.values()], observed_names(stages))
+    plugin = None if call.plugin is None else read_plugin(call.plugin, table, mentioned)
+    options = given(call, "start", "fixed", "cov", "penalty", "missing", "seed")
+    with warnings.catch_warnings():
+        if not call.json:
+            warnings.simplefilter("ignore", FitWarning)  # the summary says it all
+        fitted = fit(stages, table, plugin=plugin, **columns, **options)
+    result, intervals = fitted._result, _intervals(fitted, call)
+    # The page comes first, so that a reader who closes the pipe does not lose it.
+    if call.report is not None:
+        from thetahat.report.html import write_report
+
+        write_report(result, call.report, intervals)
+    if call.json:
+        used = dict.fromkeys(source.name for source in result.model.sources.values())
+        print(with_digests(to_json(result, intervals), table, used))
+    else:
+        print(as_flags(summary(result, intervals)))
+    return 0 if fitted.status == "converged" else 1
+
+
+def _intervals(fitted: Fit, call: Namespace) -> Intervals | None:
+    """Return None for the summary's own 95% Wald intervals, which need no pandas."""
+    method, level = call.intervals or "wald", call.level or 0.95
+    if (method, level) == ("wald", 0.95):
+        return None
+    if method == "bootstrap":
+        ends = fitted.bootstrap(**given(call, "reps", "seed")).conf_int(level)
+    else:
+        ends = fitted.conf_int(level, method)
+    ends = ends.reindex(fitted.params.index)
+    return Intervals(ends["lower"].to_numpy(), ends["upper"].to_numpy(), method, level)
