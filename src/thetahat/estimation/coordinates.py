@@ -32,6 +32,9 @@ class _Chart:
         self.levels = [parameter(f"`level {j}") for j in self.pivots]
         self.ends, self.feasible = self._eliminate(np.hstack([inequalities, np.eye(len(inequalities))]))
         self.bounded = np.array(list(self.ends), dtype=np.intp)
+        self.signs = {
+            j: -1 if j in self.pivots[:leading] else 1 for j in self.pivots
+        }  # below a lone upper end
         self.inputs = [parameter(f"`coordinate {j}") for j in self.pivots]
         if self.ends:
             self._differentiate()
@@ -71,10 +74,10 @@ class _Chart:
                 levels[symbol] = ops.where(
                     x < 0, low + span * ops.logistic(x), high - span * ops.logistic(-x)
                 )
+            elif high is not None:
+                levels[symbol] = high - ops.exp(self.signs[j] * x)
             else:
-                levels[symbol] = (
-                    low + ops.exp(x) if low is not None else x if high is None else high - ops.exp(x)
-                )
+                levels[symbol] = x if low is None else low + ops.exp(x)
         self.values = list(levels.values())
         first = [gradient(value, self.inputs) for value in self.values]
         slopes = {(i, j): e for i, row in enumerate(first) for j, e in enumerate(row) if e is not ZERO}
@@ -136,6 +139,16 @@ class Coordinates:
         )
         return any(margin <= 0 for margin in margins)
 
+    def leading_ends(self, k: int, levels: Array, replicates: Indices) -> tuple[Array, Array]:
+        """Return the range (B,) of leading form `k`, given the `levels` (B, k) of those before it."""
+        chart = self._chart
+        values = dict(zip(chart.offsets, self._offsets[replicates].T)) | dict(zip(chart.levels, levels.T))
+        low, high = (
+            np.full(len(levels), unbounded if end is None else evaluate([end], values)[0])
+            for end, unbounded in zip(chart.ends.get(chart.pivots[k], (None, None)), (-np.inf, np.inf))
+        )
+        return low, high
+
     def _evaluate(self, roots: list[Expr], coordinates: Array, replicates: Indices) -> list[Array]:
         chart = self._chart
         values = dict(zip(chart.offsets, self._offsets[replicates].T))
@@ -183,7 +196,8 @@ class Coordinates:
                     distance = np.where(
                         distance > 0, distance, np.where(level != 0, 0.01 * np.abs(level), 0.1)
                     )
-                    coordinates[:, j], values[symbol] = np.log(distance), end + side * distance
+                    coordinates[:, j] = np.log(distance) * (chart.signs[j] if low is None else 1)
+                    values[symbol] = end + side * distance
         return coordinates
 
 

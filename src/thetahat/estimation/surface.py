@@ -66,15 +66,14 @@ class Surface:
         other.replicate = replicate
         return other
 
-    def leading(self, forms: Array, near: Array) -> "Surface":
+    def leading(self, forms: Array) -> "Surface":
         """Return this surface in coordinates where `coordinates.leading_at` follow these linear forms.
 
-        `forms` (K, P) are in the user's parameters, and `near` (B, P) are such parameters to calibrate at.
+        `forms` (K, P) are in the user's parameters. The new surface needs calibrating in its turn.
         """
         other = copy.copy(self)
         other.coordinates = Coordinates(self._region, forms @ self.basis.to_user, self.scales.units)
         other.scales = Scales(other.coordinates.logarithmic, self.scales.units)
-        other.calibrate(other.from_user(near))
         return other
 
     def _which(self, points: Array, replicates: Indices | None) -> Indices:
