@@ -1,0 +1,91 @@
+"""A true model with its parameters and covariates: the source of simulated samples."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from thetahat.data import Column, Table
+from thetahat.data.memory import frame_table
+from thetahat.errors import ModelError
+from thetahat.estimation.supplied import by_symbol, check_ranges
+from thetahat.graph import PARAMETER, Expr, symbols_of
+from thetahat.inference.joint import joint_model, stated_terms
+from thetahat.language.binding import bind
+from thetahat.language.model import Model
+from thetahat.language.names import stages_of
+from thetahat.language.needs import inputs_of
+from thetahat.language.reading import read_model
+from thetahat.language.sample import Sample
+from thetahat.language.tokens import listing
+from thetahat.simulation.draws import derived_columns, drawn_columns, drawn_sample, names_in, recipes_of
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`model` is one likelihood, and `covariates` the columns that it does not draw."""
+
+    model: Model
+    truth: Mapping[Expr, float]
+    covariates: Sample
+
+    def draw(self, rng: np.random.Generator, replicates: int) -> Sample:
+        return drawn_sample(self.model, self.covariates, self.truth, rng, replicates)
+
+    def outcomes(self, drawn: Sample) -> dict[str, Column]:
+        """Return the drawn columns by name. Classes keep all their levels, whether or not they occur."""
+        return {
+            name: Column(drawn.columns[symbol], self.model.sources[symbol].levels, own_order=True)
+            for name, symbol in drawn_columns(self.model).items()
+        }
+
+    def table_with(self, table: Table, drawn: Sample) -> Table:
+        """Return `table` with one replicate's outcomes."""
+        outcomes = self.outcomes(drawn)
+        names = list(dict.fromkeys([*table.names, *outcomes]))
+        return frame_table(names, lambda name: outcomes.get(name) or table.column(name), table.index())
+
+    def columns_for(self, model: Model, covariates: Sample, drawn: Sample) -> Sample:
+        """Return another model's sample, from its own `covariates` and the outcomes that were `drawn`."""
+        columns = dict(covariates.columns)
+        if covariates.rows is not None:  # it leaves out those of weight 0
+            drawn = drawn.take(covariates.rows)
+        for name, outcome in self.outcomes(drawn).items():
+            columns |= derived_columns(model, columns, name, outcome.values, outcome.levels)
+        return replace(covariates, columns=columns, replicates=drawn.replicates)
+
+
+def read_design(spec: object, params: object, table: Table) -> Design:
+    if not any(isinstance(stage, str) for stage in stages_of(spec)):
+        raise ModelError(
+            "Simulation needs to know which law each outcome follows, and a function does not say. State the "
+            'model as text, such as "y ~ Normal(a + b*x, s)".'
+        )
+    stated = read_model(spec, table, simulated=True)
+    model = law_of(stated)
+    truth = by_symbol("params", params, stated)
+    conditions = [recipe.term.condition for recipe in recipes_of(model)]
+    needed = dict.fromkeys([*model.parameters, *symbols_of(conditions, PARAMETER)])
+    if absent := [symbol.name for symbol in needed if symbol not in truth]:
+        raise ModelError(f"params= has no value for {listing(absent)}. Covariates belong in data=.")
+    check_ranges("params", truth, model)
+    return Design(model, truth, covariates_of(model, table, drawn_columns(model)))
+
+
+def law_of(model: Model) -> Model:
+    """Return the one likelihood that a model's stages define, with only the columns and parameters of it."""
+    terms = stated_terms(model, "Simulation")
+    used = inputs_of(model, [s for t in terms for e in (t.loglik, t.condition) for s in e.symbols])
+    joint = joint_model(model, terms)
+    return replace(
+        joint,
+        sources={symbol: source for symbol, source in model.sources.items() if symbol in used},
+        bases=tuple(basis for basis in model.bases if not used.isdisjoint(basis.symbols)),
+    )
+
+
+def covariates_of(model: Model, table: Table, drawn: Collection[str], **options: str | None) -> Sample:
+    """Return the model's checked columns, but for those made from the `drawn` ones. `options` are `bind`'s."""
+    sources = {symbol: source for symbol, source in model.sources.items() if source.name not in drawn}
+    bases = tuple(basis for basis in model.bases if names_in(model, basis.symbols).isdisjoint(drawn))
+    return bind(replace(model, sources=sources, bases=bases), table, **options)

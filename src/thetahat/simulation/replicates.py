@@ -1,0 +1,137 @@
+"""An estimator applied to a batch of samples. Every replicate comes back, with a status."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from thetahat.arrays import Array, Indices
+from thetahat.data.memory import frame_table
+from thetahat.errors import DataError
+from thetahat.estimation.results import STATUSES, Status
+from thetahat.estimation.run import Run, Settings
+from thetahat.estimation.sequence import estimate, symbols_in
+from thetahat.graph import COLUMN, Expr
+from thetahat.language.checks import check_stage
+from thetahat.language.model import Equations, Likelihood, Model, OpaqueLikelihood
+from thetahat.language.needs import unmet_needs
+from thetahat.language.sample import Sample
+
+_CODES = {status: code for code, status in enumerate(STATUSES)}
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """Estimates and standard errors (R, P), with each replicate's place in `STATUSES`.
+
+    An estimate is infinite where it diverges and NaN where there is none. `refusal` is the first reason why
+    the estimator could not take a replicate's data; such a replicate's status is "nonexistent".
+    """
+
+    values: Array
+    se: Array
+    codes: Indices
+    refusal: str | None = None
+
+    @staticmethod
+    def blank(count: int, width: int) -> "Replicates":
+        values, se = np.full((2, count, width), np.nan)
+        return Replicates(values, se, np.full(count, _CODES["nonexistent"], dtype=np.int8))
+
+    @staticmethod
+    def joined(parts: Iterable["Replicates"]) -> "Replicates":
+        values, se, codes, refusals = zip(*((p.values, p.se, p.codes, p.refusal) for p in parts))
+        refusal = next(filter(None, refusals), None)
+        return Replicates(np.concatenate(values), np.concatenate(se), np.concatenate(codes), refusal)
+
+    @property
+    def counts(self) -> dict[Status, int]:
+        return dict(zip(STATUSES, np.bincount(self.codes, minlength=len(STATUSES)).tolist()))
+
+    @property
+    def tally(self) -> str:
+        return ", ".join(f"{count:,} {status}" for status, count in self.counts.items() if count)
+
+
+def starts_from(
+    model: Model, values: Mapping[Expr, float], fixed: Mapping[Expr, object]
+) -> dict[Expr, float]:
+    """Return those of `values` that can serve as a start."""
+    searched = [s for s in model.stages if isinstance(s, Likelihood | OpaqueLikelihood | Equations)]
+    return {p: values[p] for stage in searched for p in stage.parameters if p in values and p not in fixed}
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """A model with its options. It gives no standard errors, unless `errors` is overridden."""
+
+    model: Model
+    settings: Settings
+
+    def on(self, sample: Sample) -> Replicates:
+        """Fit the replicates whose data pass the checks of a single fit, which a batch does not run."""
+        if self._refusal(sample) is None:
+            return self.on_valid(sample)
+        refusals = [self._refusal(sample.replicate(which)) for which in range(sample.replicates)]
+        kept = np.flatnonzero([refusal is None for refusal in refusals])
+        whole = Replicates.blank(sample.replicates, len(self.model.parameters))
+        if len(kept):
+            part = self._among(sample, kept)
+            whole.values[kept], whole.se[kept], whole.codes[kept] = part.values, part.se, part.codes
+        return replace(whole, refusal=next(filter(None, refusals), None))
+
+    def on_valid(self, sample: Sample) -> Replicates:
+        try:
+            run = estimate(self.model, sample, self.settings)
+        except DataError as error:
+            if sample.replicates == 1:
+                return replace(Replicates.blank(1, len(self.model.parameters)), refusal=str(error))
+            halves = np.array_split(np.arange(sample.replicates), 2)
+            return Replicates.joined(self._among(sample, half) for half in halves)
+        codes = np.fromiter(map(_CODES.__getitem__, run.statuses), np.int8, sample.replicates)
+        values = np.where((codes == _CODES["failed"])[:, None], np.nan, run.values)
+        return Replicates(values, np.where(np.isfinite(values), self.errors(run), np.nan), codes)
+
+    def errors(self, run: Run) -> Array:
+        return np.full(run.values.shape, np.nan)
+
+    def _refusal(self, sample: Sample) -> str | None:
+        shape = sample.replicates, sample.size
+        columns = {symbol: np.broadcast_to(x, shape).ravel() for symbol, x in sample.columns.items()}
+        rows = Sample(columns, sample.replicates * sample.size)
+        for faults in unmet_needs(self.model, columns):
+            for symbol, _ in faults:
+                return f"{symbol.name!r} is missing, infinite or of an unknown level in rows that need it."
+        table = frame_table([], np.asarray, range(rows.size))
+        try:
+            for stage in self.model.stages:
+                # Rank margins do not exist yet, and always lie where a copula needs them.
+                if all(symbol in columns for symbol in symbols_in(stage) if symbol.op is COLUMN):
+                    check_stage(stage, rows, table, self.settings.fixed, ())
+        except DataError as error:
+            return str(error).partition("\n")[0]
+        return None
+
+    def _among(self, sample: Sample, chosen: Indices) -> Replicates:
+        settings = self.settings
+        if (plugin := settings.plugin) is not None and plugin.values.ndim == 2:
+            plugin = replace(plugin, values=plugin.values[chosen], points=plugin.points[chosen])
+            settings = replace(settings, plugin=plugin)
+        return replace(self, settings=settings).on_valid(among(sample, chosen))
+
+
+def among(sample: Sample, chosen: Indices) -> Sample:
+    """Return some of a sample's replicates."""
+    if len(chosen) == 1:
+        return sample.replicate(int(chosen[0]))
+
+    def pick(values: Array) -> Array:
+        return values if values.ndim == 1 else values[chosen]
+
+    return replace(
+        sample,
+        columns={symbol: pick(values) for symbol, values in sample.columns.items()},
+        replicates=len(chosen),
+        frequencies=None if sample.frequencies is None else pick(sample.frequencies),
+        sampling_weights=None if sample.sampling_weights is None else pick(sample.sampling_weights),
+    )
