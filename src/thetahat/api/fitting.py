@@ -12,15 +12,17 @@ from thetahat.api.options import one_of, read_settings
 from thetahat.api.plugin import Estimate, read_plugin, refuse_near_misses
 from thetahat.data import Table, as_table
 from thetahat.errors import DataError
+from thetahat.estimation.results import Diagnosis
 from thetahat.estimation.sequence import estimate
 from thetahat.inference.covariance import covariance, masked, naive_covariance
-from thetahat.inference.kinds import choose_kind, without_formula
+from thetahat.inference.kinds import choose_kind
 from thetahat.inference.result import Kind, Options, Result
 from thetahat.kernels import single_blas_thread
 from thetahat.language.binding import bind, collapse, incomplete_rows
 from thetahat.language.faults import require_column
 from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic
 from thetahat.language.reading import mentioned_names, observed_names, read_model
+from thetahat.language.tokens import listing
 
 _LARGE = 10_000  # rows times parameters, from which BLAS might start threads of its own
 
@@ -91,7 +93,7 @@ def fit(
         kind = choose_kind(run, asked)
         resampled = kind == "bootstrap"
         matrix = np.empty((0, 0)) if resampled else covariance(run, kind)[0]
-        naive = None if resampled and without_formula(run, naive=True) else naive_covariance(run, kind)
+        naive = naive_covariance(run, kind)
         result = Result(
             model, table, size - table.size, options, run, kind, matrix, None if naive is None else naive[0]
         )
@@ -99,8 +101,21 @@ def fit(
             from thetahat.simulation.bootstrap import bootstrap_covariance
 
             result = replace(result, covariance=masked(run, bootstrap_covariance(result)[None])[0])
+    result = result if kind == "hessian" else _with_gaps_explained(result)
     result.warn()
     return Fit(result)
+
+
+def _with_gaps_explained(result: Result) -> Result:
+    run = result.run
+    if not (gaps := run.regular[0] & np.isnan(result.covariance.diagonal())).any():
+        return result
+    names = tuple(name for name, gap in zip(result.names, gaps) if gap)
+    other = "sandwich" if result.kind in ("murphy-topel", "opg", "expected") else "bootstrap"
+    advice = "" if result.kind == other else f' Try cov="{other}".'
+    message = f'cov="{result.kind}" gives no finite, positive variance for {listing(names)}.{advice}'
+    diagnoses = {0: (*result.diagnoses, Diagnosis("nonregular", names, message))}
+    return replace(result, run=replace(run, diagnoses=diagnoses))
 
 
 def _named(options: Options) -> dict[str, str]:

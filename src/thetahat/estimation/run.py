@@ -63,6 +63,10 @@ class Run:
     statuses: list[Status]
     diagnoses: dict[int, tuple[Diagnosis, ...]]
 
+    def inputs_of(self, step: Step) -> tuple[Expr, ...]:
+        """Return the estimates that are plugged into a step."""
+        return tuple(symbol for symbol in step.task.known if symbol not in self.settings.fixed)
+
     @property
     def random_steps(self) -> list[Step]:
         """Return the steps that take something from the data, unlike those whose parameters are all fixed."""

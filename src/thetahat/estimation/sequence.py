@@ -11,6 +11,7 @@ from thetahat.data import Table
 from thetahat.errors import DataError
 from thetahat.estimation.batches import blank, spread, task_among
 from thetahat.estimation.equations import fit_equations
+from thetahat.estimation.likelihood import fit_likelihood
 from thetahat.estimation.limits import broken_limits, parameters_in
 from thetahat.estimation.moments import describe_moment, fit_moment, fit_statistic
 from thetahat.estimation.ranks import with_margin
@@ -81,8 +82,6 @@ def needs_of(model: Model, stage: Stage) -> tuple[tuple[Expr, ...], tuple[Constr
 
 def solve_stage(task: Task) -> Estimates:
     if isinstance(task.stage, Likelihood | OpaqueLikelihood):
-        from thetahat.estimation.likelihood import fit_likelihood
-
         return fit_likelihood(task)
     if not task.free:
         return blank(task, "converged")
@@ -144,7 +143,9 @@ class _Progress:
         settings, count = self.settings, self.sample.replicates
         free = tuple([symbol for symbol in stage.parameters if symbol not in settings.fixed])
         held = [*earlier, *(symbol for symbol in stage.parameters if symbol in settings.fixed)]
-        known = {symbol: self.points[:, self.place[symbol]].copy() for symbol in held}
+        # A likelihood may be undefined at the very end of a range, while a formula should be exact there.
+        source = self.points if isinstance(stage, Likelihood | OpaqueLikelihood) else self.values
+        known = {symbol: source[:, self.place[symbol]].copy() for symbol in held}
         starts: Mapping[Expr, float | Array] = {**self.model.starts, **settings.start}
         start = {symbol: np.full(count, starts[symbol], dtype=float) for symbol in free if symbol in starts}
         label = Task.row_label if self.table is None else self.table.row_label
@@ -159,18 +160,15 @@ class _Progress:
         return usable
 
     def _check(self, task: Task, table: Table) -> None:
-        moments = self.steps and {s.task.free: s for s in self.steps if isinstance(s.task.stage, Moment)}
-        if moments:
-            for limit, _ in broken_limits(task, [symbol for free in moments for symbol in free]):
-                origins = [
-                    describe_moment(moments[s,].task)
-                    for s in task.known
-                    if (s,) in moments and s in limit.parameters
-                ]
-                raise DataError(
-                    f"{' '.join(origins)} But in `{task.stage.source}`, {limit.needs}. The data do not suit "
-                    "this estimator; one likelihood for all the parameters may still fit them."
-                )
+        moments = {
+            s: step.task for step in self.steps for s in step.task.free if isinstance(step.task.stage, Moment)
+        }
+        for limit, _ in broken_limits(task, moments) if moments else ():
+            origins = " ".join(describe_moment(moments[s]) for s in moments if s in limit.parameters)
+            raise DataError(
+                f"{origins} But in `{task.stage.source}`, {limit.needs}. The data do not suit this "
+                "estimator; one likelihood for all the parameters may still fit them."
+            )
         known = {symbol: value[0] for symbol, value in task.known.items()}
         check_stage(task.stage, task.sample, table, known, task.free)
 
@@ -199,7 +197,7 @@ class _Progress:
         own = np.array([self.place[symbol] for symbol in task.free], dtype=np.intp)
         self.values[:, own], self.points[:, own] = estimates.values, estimates.points
         self.regular[:, own] = estimates.regular
-        statuses = estimates.statuses
+        statuses = list(estimates.statuses)
         for replicate, found in estimates.diagnoses.items():
             self._note(replicate, *found)
         if live is not None:
@@ -209,7 +207,7 @@ class _Progress:
                 causes = [symbol.name for symbol, fine in zip(earlier, sound[replicate]) if not fine]
                 self._pass_on(replicate, task, causes, estimated=bool(live[replicate]))
                 if not live[replicate] and self.statuses[replicate] not in ("converged", "boundary"):
-                    statuses = [*statuses[:replicate], "converged", *statuses[replicate + 1 :]]
+                    statuses[replicate] = self.statuses[replicate]  # the cause, and not its consequence
         self.statuses = [old if new == old else worst(old, new) for old, new in zip(self.statuses, statuses)]
 
     def _pass_on(self, replicate: int, task: Task, causes: list[str], *, estimated: bool) -> None:

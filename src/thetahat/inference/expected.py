@@ -15,11 +15,15 @@ from thetahat.estimation.rowsums import summed_jacobian
 from thetahat.estimation.run import Run, Step
 from thetahat.estimation.sequence import symbols_in
 from thetahat.estimation.task import Task
-from thetahat.inference.covariance import linked_covariance
+from thetahat.graph import ops, postorder
 from thetahat.inference.joint import law_key, margins_of, outcomes, stated_terms
+from thetahat.inference.linking import linked_covariance
 from thetahat.inference.links import score_products
 from thetahat.inference.population import population
-from thetahat.language.model import Equations, Likelihood, Moment, Term
+from thetahat.language.model import Equations, Likelihood, Moment, Stage, Term
+from thetahat.language.needs import statements_of
+
+_CORNERS = (ops.less, ops.less_equal, ops.absolute, ops.sign, ops.floor, ops.minimum, ops.maximum)
 
 
 def expected_covariance(run: Run) -> Array:
@@ -49,6 +53,7 @@ def expected_covariance(run: Run) -> Array:
 def step_at(task: Task, points: Array, truth: Sequence[Term]) -> Step:
     """Return a stage as if it had been solved at `points` (1, P), on a population that follows `truth`."""
     stage, width = task.stage, len(task.free)
+    _refuse_corners(stage, truth)
     # Under its own law a score's expected slope is minus its variance, which holds on a kink too.
     own_law = np.array([isinstance(stage, Likelihood) and _follows(stage.terms, truth)])
     unit = np.eye(width)[None]
@@ -64,10 +69,30 @@ def step_at(task: Task, points: Array, truth: Sequence[Term]) -> Step:
     else:
         slope = -derivatives_at(task, points)[2]
     inverse, flat = balanced_inverse(slope)
-    inverse[flat] = np.nan
     return Step(task, replace(estimates, inverse_slope=inverse, regular=~flat))
 
 
+def _refuse_corners(stage: Stage, truth: Sequence[Term]) -> None:
+    """Quadrature would step over a jump or a corner in a continuous outcome, and lose most of its digits."""
+    continuous = {
+        y for term in truth if term.law and not term.law.distribution.discrete for y in outcomes(term)
+    }
+    for statement in statements_of(stage):
+        law = statement.law
+        exprs = statement.exprs if law is None else [need.expr for need in law.distribution.requirements()]
+        # A hand-written density has branches of its own, at which it is smooth.
+        roots = [statement.condition, *(() if law is None and statement.mentions else exprs)]
+        for node in postorder(roots):
+            if node.op in _CORNERS and not continuous.isdisjoint(node.symbols):
+                raise ModelError(
+                    f"`{statement.source}` has a jump or a kink in a continuous outcome, so its expectation "
+                    "cannot be integrated accurately."
+                )
+
+
 def _follows(terms: Sequence[Term], truth: Sequence[Term]) -> bool:
+    """Say whether `terms` are factors of the true density. A copula's margins are not: they are dependent."""
     true = {(law_key(term.law), term.condition) for term in truth if term.law and not margins_of(term)}
-    return all(term.law and (law_key(term.law), term.condition) in true for term in terms)
+    joined = {law_key(law) for term in truth for law in margins_of(term)}
+    keys = [(term.law and law_key(term.law), term.condition) for term in terms]
+    return all(key in true and key[0] not in joined for key in keys)

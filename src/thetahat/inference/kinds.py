@@ -1,9 +1,8 @@
 """Which kind of covariance a run gets by default, and which are not valid for it."""
 
 from thetahat.errors import ModelError
-from thetahat.estimation.run import Run
+from thetahat.estimation.run import Run, Step
 from thetahat.estimation.sequence import symbols_in
-from thetahat.inference.covariance import is_lone_likelihood
 from thetahat.inference.jumps import has_jump
 from thetahat.inference.links import is_likelihood
 from thetahat.inference.result import Kind
@@ -14,12 +13,13 @@ def choose_kind(run: Run, asked: Kind | None = None) -> Kind:
     """Return the kind of covariance to use, or raise a `ModelError` if the one `asked` for is not valid."""
     if asked == "bootstrap":
         return asked
-    sample, lone = run.sample, is_lone_likelihood(run)
+    sample, last = run.sample, run.steps[-1]
+    lone = is_likelihood(last) and all(step is last for step in run.random_steps)
     design = "cluster" if sample.clusters is not None else None
     design = design if sample.sampling_weights is None else "sampling_weights"
     if design and asked not in (None, "sandwich"):
         raise ModelError(f'cov="{asked}" cannot honour {design}=. Leave cov out, or use "bootstrap".')
-    if reason := without_formula(run, naive=asked == "naive") if run.staged or not lone else None:
+    if reason := lacks_formula(run, last, naive=True) if asked == "naive" else without_formula(run):
         if asked is not None:
             raise ModelError(f'cov="{asked}" is not valid here, since {reason}. Use cov="bootstrap".')
         return "bootstrap"
@@ -37,22 +37,27 @@ def choose_kind(run: Run, asked: Kind | None = None) -> Kind:
     return asked or ("hessian" if lone and not design else "sandwich")
 
 
-def without_formula(run: Run, *, naive: bool = False) -> str | None:
-    """Return the reason why no formula gives the covariance, or each stage's `naive` one, if there is one."""
-    margins = {stage.margin for stage in run.model.stages if isinstance(stage, Ranks)}
-    for step in run.random_steps:
-        stage = step.task.stage
-        inputs = [] if naive else [symbol for symbol in step.task.known if symbol not in run.settings.fixed]
-        ranked = [] if naive else sorted(margins & symbols_in(stage), key=str)
-        if isinstance(stage, OpaqueStatistic):
-            return f"`{stage.source}` is a function with no known derivative"
-        if isinstance(stage, Moment) and any(found.kind == "quantile" for found in stage.statistics):
-            return f"`{stage.source}` takes a quantile"
-        if isinstance(stage, Ranks) and (inputs or ranked):
-            return f"the ranks in `{stage.source}` jump as earlier estimates move"
-        if isinstance(stage, OpaqueLikelihood):
-            if ranked or (not stage.by_row and not naive and len(run.random_steps) > 1):
-                return f"`{stage.source}` gives no exact scores for each row"
-        elif (inputs or ranked or not is_likelihood(step)) and has_jump(step, [*inputs, *ranked]):
-            return f"`{stage.source}` jumps as an estimate moves"
+def without_formula(run: Run) -> str | None:
+    """Return the reason why no formula gives the run's covariance, if there is one."""
+    return next(filter(None, (lacks_formula(run, step) for step in run.random_steps)), None)
+
+
+def lacks_formula(run: Run, step: Step, *, naive: bool = False) -> str | None:
+    """Return the reason why a step has no formula, even a `naive` one that takes its inputs as known."""
+    stage = step.task.stage
+    margins = [other.margin for other in run.model.stages if isinstance(other, Ranks)]
+    ranked = [margin for margin in margins if margin in symbols_in(stage)]
+    moving = [] if naive else [*run.inputs_of(step), *ranked]
+    if isinstance(stage, OpaqueStatistic):
+        return f"`{stage.source}` is a function with no known derivative"
+    if isinstance(stage, Moment) and any(found.kind == "quantile" for found in stage.statistics):
+        return f"`{stage.source}` takes a quantile"
+    if isinstance(stage, Ranks):
+        return f"the ranks in `{stage.source}` jump as earlier estimates move" if moving else None
+    if isinstance(stage, OpaqueLikelihood):
+        needs_rows = not naive and len(run.random_steps) > 1
+        if needs_rows and (ranked or not stage.by_row):
+            return f"`{stage.source}` gives no exact scores for each row"
+    elif (moving or not is_likelihood(step)) and has_jump(step, moving):
+        return f"`{stage.source}` jumps as an estimate moves"
     return None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.arrays import Array
+from thetahat.arrays import Array, Mask
 from thetahat.data import Column, Table, as_table
 from thetahat.data.memory import frame_table
 from thetahat.errors import ModelError
@@ -20,10 +20,11 @@ from thetahat.estimation.sequence import needs_of, solve_stage
 from thetahat.estimation.supplied import by_symbol, check_ranges
 from thetahat.estimation.task import Task
 from thetahat.graph import Expr, column, evaluate
-from thetahat.inference.covariance import linked_covariance, masked
+from thetahat.inference.covariance import masked
 from thetahat.inference.expected import step_at
 from thetahat.inference.joint import joint_model, outcomes, stated_terms
 from thetahat.inference.kinds import without_formula
+from thetahat.inference.linking import linked_covariance
 from thetahat.inference.links import is_likelihood, likelihood_link, other_links
 from thetahat.inference.population import population
 from thetahat.language.binding import bind, columns_of
@@ -154,8 +155,14 @@ class _Comparison:
                 steps.append(step_at(task, _limit(task, truth), self.terms))
                 values.update(zip(task.free, steps[-1].estimates.points.T))
             points = np.array([list(values.values())])[:, :, 0]
-            regular = np.hstack([step.estimates.regular for step in steps])
-            run = Run(model, sample, Settings(), tuple(steps), points, points, regular, ["converged"], {})
+            regular: list[Mask] = []
+            soundness: dict[Expr, bool] = {}
+            for step in steps:
+                regular.append(step.estimates.regular & all(soundness[s] for s in step.task.known))
+                soundness.update(zip(step.task.free, regular[-1][0]))
+            run = Run(
+                model, sample, Settings(), tuple(steps), points, points, np.hstack(regular), ["converged"], {}
+            )
             if reason := without_formula(run):
                 raise ModelError(
                     f"No sum or integral gives the variance of {name!r}, since {reason}. Use th.study."

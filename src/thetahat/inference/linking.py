@@ -1,0 +1,67 @@
+"""How each kind of covariance links a run's stages."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from thetahat.arrays import Array
+from thetahat.estimation.information import inverse_information
+from thetahat.estimation.run import Run, Step
+from thetahat.graph import Expr
+from thetahat.inference.influence import Chain
+from thetahat.inference.links import Link, is_likelihood, likelihood_link, other_links, score_products
+from thetahat.inference.result import Kind
+
+
+def linked_covariance(run: Run, kind: Kind, *, population: bool = False) -> Array:
+    """Return (R, P, P), whether or not it is valid. A `population`'s weights are probabilities."""
+    steps = [step for step in run.steps if step.estimates.regular.any()]
+    links = [link for step in steps for link in _links(run, step, kind, population)]
+    correlated = kind == "murphy-topel" and len(run.random_steps) > 1
+    matrices = Chain(run, links).covariance(correlated=correlated, ranked=kind != "naive")
+    if kind == "naive":
+        stage_of = {symbol: k for k, step in enumerate(run.steps) for symbol in step.task.stage.parameters}
+        stages = np.array([stage_of.get(symbol, -1) for symbol in run.model.parameters])
+        matrices = np.where(stages[:, None] == stages, matrices, 0)
+    return (matrices + matrices.mT) / 2
+
+
+def _links(run: Run, step: Step, kind: Kind, population: bool) -> Iterator[Link]:
+    inputs = () if kind == "naive" else run.inputs_of(step)
+    if not is_likelihood(step):
+        yield from other_links(step, inputs, population=population)
+    elif kind == "opg":
+        yield _outer_product_link(step, inputs)
+    elif kind == "expected":  # with inputs, the expectation is over a population instead
+        found = step.estimates
+        variance = inverse_information(step.task, found.points, found.regular, expected=True)
+        yield replace(likelihood_link(step, ()), variance=variance)
+    else:
+        link = likelihood_link(step, inputs, by_products=kind == "murphy-topel")
+        yield link if kind == "sandwich" else replace(link, variance=link.inverse)
+
+
+def _outer_product_link(step: Step, inputs: tuple[Expr, ...]) -> Link:
+    """Invert the scores' products in a basis that whitens the Hessian, and holds what that holds."""
+    own, basis = len(step.task.free), _whitening(step)
+    products = score_products(step, inputs, basis)
+    square = products[:, :, :own] + np.eye(own) * ~basis.any(axis=2, keepdims=True)
+    sizes = np.sqrt(square.diagonal(axis1=1, axis2=2))
+    units = sizes[:, :, None] * sizes[:, None, :]
+    levels, axes = np.linalg.eigh(np.nan_to_num(square / units, posinf=0, neginf=0))
+    solver = basis.mT @ (axes / np.where(levels > 1e-13, levels, np.nan)[:, None, :] @ axes.mT / units)
+    variance = solver @ basis
+    return Link(step, step.task.free, inputs, -solver @ products[:, :, own:], variance, variance=variance)
+
+
+def _whitening(step: Step) -> Array:
+    """Return L (R, P, P) with L'L near the inverse observed information; a held direction is a zero row."""
+    inverse = np.nan_to_num(step.estimates.inverse_slope)
+    sizes = np.sqrt(np.abs(inverse.diagonal(axis1=1, axis2=2)))
+    units = np.where(sizes > 0, sizes, 1)
+    levels, axes = np.linalg.eigh(inverse / units[:, :, None] / units[:, None, :])
+    held = np.array([status != "converged" for status in step.estimates.statuses])[:, None] & (levels < 1e-13)
+    return np.asarray(
+        np.where(held, 0, np.sqrt(np.maximum(levels, 1e-16)))[..., None] * axes.mT * sizes[:, None]
+    )
