@@ -21,6 +21,7 @@ _METHODS: dict[type[Stage], str] = {
     OpaqueStatistic: "statistic",
 }
 _ROWS_TRIED = 64
+_JUST_BELOW_ZERO = np.array([-1e-200])  # its inverse is negative, and its square is 0
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ def _may_be_zero(result: Result) -> set[Expr]:
         # A range can also be implied, as that of s is by rate=1/s.
         few = task.sample.take(slice(_ROWS_TRIED))
         for symbol in open_ended.intersection([*task.free, *task.known]):
-            if any(broken_limits(replace(task, sample=few, known={**points, symbol: np.zeros(1)}), [symbol])):
+            if any(
+                broken_limits(replace(task, sample=few, known={**points, symbol: _JUST_BELOW_ZERO}), [symbol])
+            ):
                 open_ended.remove(symbol)
     return open_ended | model.coefficients

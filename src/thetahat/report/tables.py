@@ -8,9 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from scipy.special import ndtri
-
 from thetahat.arrays import Array
+from thetahat.inference.intervals import wald_ends
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,8 +31,8 @@ class Intervals:
 
 
 def wald_intervals(result: Result) -> Intervals:
-    reach = ndtri(0.975) * result.se
-    return Intervals(result.values - reach, result.values + reach)
+    lower, upper = wald_ends(result.values, result.se, Intervals.level)
+    return Intervals(lower, upper)
 
 
 def to_frame(result: Result) -> pd.DataFrame:

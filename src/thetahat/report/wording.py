@@ -151,7 +151,7 @@ def _columns(fit: Description) -> dict[str, list[str]]:
 def _aligned(cells: Sequence[str]) -> list[str]:
     """Pad numbers on the right, so that their decimal points line up when they are set flush right."""
     tails = [len(cell) - cell.index(".") if "." in cell else 0 for cell in cells]
-    longest = max(tails)
+    longest = max((tail for cell, tail in zip(cells, tails) if "e" not in cell), default=0)
     return [cell + " " * (longest - tail) * cell[-1:].isdigit() for cell, tail in zip(cells, tails)]
 
 
@@ -169,7 +169,7 @@ def _other_maxima(fit: Description) -> Iterator[str]:
     # The first is the estimate itself, if there is one.
     others = fit.maxima[fit.status in ("converged", "boundary") :]
     for maximum in others[:_MOST_MAXIMA]:
-        where = listed((f"{name} = {number(x)}" for name, x in maximum.params.items()), _MOST_VALUES)
+        where = listed((f"{name}={number(x)}" for name, x in maximum.params.items()), _MOST_VALUES)
         yield f"log-likelihood {maximum.loglik:z.3f}{' (spurious)' * maximum.spurious} at {where}"
     if len(others) > _MOST_MAXIMA:
         yield f"and {len(others) - _MOST_MAXIMA} more"
