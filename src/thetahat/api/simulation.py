@@ -181,8 +181,8 @@ def _simulated(design: Design, table: Table, data: Any, seed: int | None) -> pd.
         frame: pd.DataFrame = data.copy() if isinstance(data, pd.DataFrame) else data.to_pandas()
     else:
         cells = {name: np.nan if name in outcomes else _cells(table.column(name)) for name in table.names}
-        labels = table.index()
-        frame = pd.DataFrame(cells, index=labels if isinstance(labels, pd.Index) else pd.Index(labels))
+        labels: Any = table.index()
+        frame = pd.DataFrame(cells, index=labels)
     sources = design.model.sources
     counts = {
         sources[s].name

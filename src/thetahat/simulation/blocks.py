@@ -1,64 +1,100 @@
 """Replicates in seeded blocks, run here or by an executor. A block depends only on the seed and its index."""
 
+import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
 from itertools import islice
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from thetahat.estimation.plan import plan_of
+from thetahat.estimation.sequence import needs_of
+from thetahat.estimation.task import Task
 from thetahat.kernels import single_blas_thread
+from thetahat.kernels.threads import thread_count
+from thetahat.language.model import Likelihood, Model, OpaqueLikelihood, OpaqueStatistic, Stage
+from thetahat.language.sample import Sample
 
-Progress: TypeAlias = Callable[[int], None]  # hears how many more replicates are done
 _Found = TypeVar("_Found")
+Progress: TypeAlias = Callable[[int], None]  # hears how many more replicates are done
+Job: TypeAlias = Callable[[np.random.Generator, range], _Found]
+_Block: TypeAlias = tuple[int, range]
 
 _BLOCK_CELLS = 1 << 18
-_MOST_IN_BLOCK = 2048
+_MOST_IN_BLOCK, _MOST_SEARCHED, _MOST_OPAQUE = 1024, 256, 32  # dearer fits go in smaller blocks
 _MOST_PENDING = 64
+_MOST_THREADS = 4  # more would only wait for the interpreter
+_QUICK = 0.2  # seconds; a thread cannot be interrupted, so it only gets blocks that end soon
 
 
-def block_size(rows: int, parameters: int) -> int:
-    """Return how many replicates keep a block's columns and matrices to a few megabytes each."""
-    return max(1, min(_MOST_IN_BLOCK, _BLOCK_CELLS // max(rows, parameters**2, 1)))
+@dataclass(frozen=True)
+class Blocks:
+    """Blocks of `size` replicates. They may share threads unless they call a function of the user's."""
+
+    size: int
+    threaded: bool = False
+
+    @staticmethod
+    def for_models(models: Iterable[Model], rows: int) -> "Blocks":
+        """Return blocks whose columns and matrices take a few megabytes each."""
+        stages = [(model, stage) for model in models for stage in model.stages]
+        most = min(_most_replicates(model, stage) for model, stage in stages)
+        cells = max(rows, *(len(model.parameters) ** 2 for model, _ in stages))
+        size = max(1, min(most, _BLOCK_CELLS // cells))
+        return Blocks(size, threaded=size > 1 and most > _MOST_OPAQUE)
+
+    def run(
+        self,
+        job: Job[_Found],
+        count: int,
+        seed: int,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> list[_Found]:
+        """Return `job(rng, replicates)` for each block, in order."""
+        blocks = enumerate(
+            range(first, min(first + self.size, count)) for first in range(0, count, self.size)
+        )
+        done = self._here(job, seed, blocks) if executor is None else _submitted(executor, job, seed, blocks)
+        results = []
+        with closing(done):
+            for block, found in done:
+                results.append(found)
+                if progress is not None:
+                    progress(len(block))
+        return results
+
+    def _here(self, job: Job[_Found], seed: int, blocks: Iterator[_Block]) -> Generator[tuple[range, _Found]]:
+        threads = min(thread_count(), _MOST_THREADS) if self.threaded else 1
+        for index, block in blocks:
+            began = time.perf_counter()
+            yield block, _run(job, seed, index, block)
+            if threads > 1 and time.perf_counter() - began < _QUICK:
+                with ThreadPoolExecutor(threads, "thetahat") as pool:
+                    yield from _submitted(pool, job, seed, blocks)
 
 
-def in_blocks(
-    job: Callable[[np.random.Generator, range], _Found],
-    count: int,
-    size: int,
-    seed: int,
-    executor: Executor | None = None,
-    progress: Progress | None = None,
-) -> Iterator[_Found]:
-    """Yield `job(rng, replicates)` for each block of `size` replicates, in order."""
-    blocks = (
-        (index, range(first, min(first + size, count))) for index, first in enumerate(range(0, count, size))
-    )
-    if executor is None:
-        done = ((block, _run(job, seed, index, block)) for index, block in blocks)
-    else:
-        done = _submitted(executor, job, seed, blocks)
-    try:
-        for block, found in done:
-            if progress is not None:
-                progress(len(block))
-            yield found
-    finally:
-        done.close()
+def _most_replicates(model: Model, stage: Stage) -> int:
+    if isinstance(stage, OpaqueLikelihood | OpaqueStatistic):
+        return _MOST_OPAQUE
+    if isinstance(stage, Likelihood) and stage.parameters:
+        task = Task(stage, Sample({}, 0), stage.parameters, constraints=needs_of(model, stage)[1])
+        return _MOST_IN_BLOCK if plan_of(task).single_peak else _MOST_SEARCHED
+    return _MOST_IN_BLOCK
 
 
-def _run(job: Callable[[np.random.Generator, range], _Found], seed: int, index: int, block: range) -> _Found:
+def _run(job: Job[_Found], seed: int, index: int, block: range) -> _Found:
     with single_blas_thread():
         return job(np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index,))), block)
 
 
 def _submitted(
-    executor: Executor,
-    job: Callable[[np.random.Generator, range], _Found],
-    seed: int,
-    blocks: Iterator[tuple[int, range]],
-) -> Generator[tuple[range, _Found], None, None]:
+    executor: Executor, job: Job[_Found], seed: int, blocks: Iterator[_Block]
+) -> Generator[tuple[range, _Found]]:
     pending: deque[tuple[range, Future[_Found]]] = deque()
     try:
         while True:

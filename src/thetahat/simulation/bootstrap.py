@@ -17,7 +17,7 @@ from thetahat.graph import Expr
 from thetahat.inference.result import Result
 from thetahat.language.sample import Sample
 from thetahat.language.tokens import listing
-from thetahat.simulation.blocks import Progress, block_size, in_blocks
+from thetahat.simulation.blocks import Blocks, Progress
 from thetahat.simulation.draws import drawn_columns, drawn_sample, expanded, names_in
 from thetahat.simulation.replicates import Estimator, Replicates, starts_from
 from thetahat.simulation.resampling import Jackknife, Resampler
@@ -66,7 +66,7 @@ class Resampled:
         """Return the ends (P, 2). A replicate that diverges counts as beyond every other."""
         tails = np.array([1 - level, 1 + level]) / 2
         ends = np.full((len(self._free), 2), np.nan)
-        for place in np.flatnonzero(self._free):
+        for place in np.flatnonzero(self._free).tolist():
             values = self.replicates.values[:, place]
             values = np.sort(values[~np.isnan(values)])
             if len(values) > 1:
@@ -90,8 +90,8 @@ class Resampled:
     def _acceleration(self) -> Array:
         jackknife = Jackknife(self.run.model, _data_of(self.run))
         estimator, repeats = _estimator(self.run), jackknife.repeats
-        blocks = in_blocks(
-            lambda _, units: estimator.on_valid(jackknife.without(units)), len(repeats), jackknife.block, 0
+        blocks = jackknife.blocks.run(
+            lambda _, units: estimator.on_valid(jackknife.without(units)), len(repeats), 0
         )
         values = Replicates.joined(blocks).values
         with np.errstate(all="ignore"):
@@ -137,7 +137,7 @@ def resample(
 ) -> Resampled:
     job = _Rows(run) if scheme == "rows" else _Parametric(run)
     return Resampled(
-        run, scheme, seed, Replicates.joined(in_blocks(job, reps, job.block, seed, executor, progress))
+        run, scheme, seed, Replicates.joined(job.blocks.run(job, reps, seed, executor, progress))
     )
 
 
@@ -161,8 +161,8 @@ def fitted_parameters(run: Run) -> dict[Expr, float]:
 
 def _estimator(run: Run) -> Estimator:
     # An estimate at a limit is no start: replicates would stay there.
-    values = fitted_parameters(run) if run.statuses[0] == "converged" else {}
-    start = starts_from(run.model, values, run.settings.fixed) or run.settings.start
+    values = {s: float(x) for s, x, fine in zip(run.model.parameters, run.points[0], run.regular[0]) if fine}
+    start = dict(run.settings.start) | starts_from(run.model, values, run.settings.fixed)
     return Estimator(run.model, replace(run.settings, start=start))
 
 
@@ -186,7 +186,7 @@ def _data_of(run: Run) -> Sample:
 class _Rows:
     def __init__(self, run: Run) -> None:
         self.estimator, self.resampler = _estimator(run), Resampler(run.model, _data_of(run))
-        self.block = self.resampler.block
+        self.blocks = self.resampler.blocks
 
     def __call__(self, rng: np.random.Generator, block: range) -> Replicates:
         sample = self.resampler.resampled(rng, len(block))
@@ -208,7 +208,7 @@ class _Parametric:
                 )
         self.parameters, self.estimator = fitted_parameters(run), _estimator(run)
         self.sample = expanded(_data_of(run))
-        self.block = block_size(self.sample.size, len(model.parameters))
+        self.blocks = Blocks.for_models([model], self.sample.size)
 
     def __call__(self, rng: np.random.Generator, block: range) -> Replicates:
         sample = drawn_sample(self.estimator.model, self.sample, self.parameters, rng, len(block))

@@ -46,12 +46,12 @@ def drawn_sample(
     columns = dict(sample.columns)
     done: dict[str, Array] = {}
     for recipe in recipes_of(model):
-        values = {**parameters, **columns}
+        values: Values = {**parameters, **columns}
         holds = evaluate([recipe.term.condition], values)[0] != 0
         rows = None if holds.all() else np.broadcast_to(holds, shape)
         if rows is not None:
             values = {s: np.broadcast_to(x, shape)[rows] if np.ndim(x) else x for s, x in values.items()}
-        found = _draw(recipe, values, rng, shape if rows is None else (np.count_nonzero(rows),))
+        found = _draw(recipe, values, rng, shape if rows is None else (int(rows.sum()),))
         for (symbol, _), drawn in zip(recipe.targets, found):
             source = model.sources[symbol]
             whole = columns[symbol].copy() if source.name in done else None

@@ -44,6 +44,9 @@ class Replicates:
         refusal = next(filter(None, refusals), None)
         return Replicates(np.concatenate(values), np.concatenate(se), np.concatenate(codes), refusal)
 
+    def put(self, places: Indices, part: "Replicates") -> None:
+        self.values[places], self.se[places], self.codes[places] = part.values, part.se, part.codes
+
     @property
     def counts(self) -> dict[Status, int]:
         return dict(zip(STATUSES, np.bincount(self.codes, minlength=len(STATUSES)).tolist()))
@@ -76,8 +79,7 @@ class Estimator:
         kept = np.flatnonzero([refusal is None for refusal in refusals])
         whole = Replicates.blank(sample.replicates, len(self.model.parameters))
         if len(kept):
-            part = self._among(sample, kept)
-            whole.values[kept], whole.se[kept], whole.codes[kept] = part.values, part.se, part.codes
+            whole.put(kept, self._among(sample, kept))
         return replace(whole, refusal=next(filter(None, refusals), None))
 
     def on_valid(self, sample: Sample) -> Replicates:
@@ -90,7 +92,12 @@ class Estimator:
             return Replicates.joined(self._among(sample, half) for half in halves)
         codes = np.fromiter(map(_CODES.__getitem__, run.statuses), np.int8, sample.replicates)
         values = np.where((codes == _CODES["failed"])[:, None], np.nan, run.values)
-        return Replicates(values, np.where(np.isfinite(values), self.errors(run), np.nan), codes)
+        found = Replicates(values, np.where(np.isfinite(values), self.errors(run), np.nan), codes)
+        if sample.replicates > 1:
+            # A fit of its own searches more widely, and is not troubled by the rows that were not drawn.
+            for lone in np.flatnonzero(codes == _CODES["failed"])[:, None]:
+                found.put(lone, self._among(sample, lone))
+        return found
 
     def errors(self, run: Run) -> Array:
         return np.full(run.values.shape, np.nan)
@@ -123,7 +130,8 @@ class Estimator:
 def among(sample: Sample, chosen: Indices) -> Sample:
     """Return some of a sample's replicates."""
     if len(chosen) == 1:
-        return sample.replicate(int(chosen[0]))
+        one = sample.replicate(int(chosen[0]))
+        return one if one.frequencies is None else one.take(np.flatnonzero(one.frequencies))
 
     def pick(values: Array) -> Array:
         return values if values.ndim == 1 else values[chosen]

@@ -7,7 +7,7 @@ import numpy as np
 from thetahat.arrays import Array, Indices
 from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic
 from thetahat.language.sample import Sample
-from thetahat.simulation.blocks import block_size
+from thetahat.simulation.blocks import Blocks
 from thetahat.simulation.draws import expanded
 
 _MOST_GROUPS = 500  # that the jackknife leaves out; merging units at random keeps their sum's skewness
@@ -21,7 +21,7 @@ class Resampler:
         self.sample = expanded(sample) if self.rows else sample
         # Clusters differ in size, so their rows cannot be stacked.
         stacked = not self.rows or sample.clusters is None
-        self.block = block_size(self.sample.size, len(model.parameters)) if stacked else 1
+        self.blocks = Blocks.for_models([model], self.sample.size) if stacked else Blocks(1)
 
     def resampled(self, rng: np.random.Generator, count: int) -> Sample:
         sample = self.sample
@@ -50,7 +50,7 @@ class Jackknife(Resampler):
         # Groups are of observations, so that those of one row can go to different groups.
         many = sample.clusters is None and sample.size > _MOST_GROUPS
         super().__init__(model, expanded(sample) if many else sample)
-        sample, self.block = self.sample, 1 if self.rows else self.block
+        sample, self.blocks = self.sample, Blocks(1) if self.rows else self.blocks
         self.units = np.arange(sample.size) if sample.clusters is None else sample.clusters
         if (count := int(self.units.max()) + 1) > _MOST_GROUPS:
             self.units = np.random.default_rng(0).permutation(count)[self.units] % _MOST_GROUPS

@@ -15,7 +15,7 @@ from thetahat.inference.covariance import covariance, masked
 from thetahat.inference.kinds import choose_kind
 from thetahat.inference.result import Kind
 from thetahat.language.sample import Sample
-from thetahat.simulation.blocks import Progress, block_size, in_blocks
+from thetahat.simulation.blocks import Blocks, Progress
 from thetahat.simulation.bootstrap import resample
 from thetahat.simulation.design import Design
 from thetahat.simulation.replicates import Estimator, Replicates, starts_from
@@ -71,9 +71,8 @@ def run_study(
     progress: Progress | None = None,
 ) -> dict[str, Outcome]:
     job = _Job(design, tuple(_started(design, contender) for contender in contenders.values()))
-    # The true model alone sets the size, so that adding an estimator changes no sample.
-    size = block_size(design.covariates.size, len(design.model.parameters))
-    blocks = list(in_blocks(job, reps, size, seed, executor, progress))
+    models = [design.model, *(contender.model for contender in contenders.values())]
+    blocks = Blocks.for_models(models, design.covariates.size).run(job, reps, seed, executor, progress)
     return {
         name: _outcome(design, contender, Replicates.joined(parts))
         for (name, contender), parts in zip(contenders.items(), zip(*blocks))

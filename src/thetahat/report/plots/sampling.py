@@ -51,7 +51,7 @@ def plot_study(outcomes: Mapping[str, Outcome]) -> Figure:
             outcome, place = found[key]
             truth, errors = outcome.truth[place], outcome.replicates.se[:, place]
             # The median, since a heavy-tailed estimator's standard errors have no mean.
-            spread = np.median(errors[np.isfinite(errors)]) if np.isfinite(errors).any() else np.nan
+            spread = float(np.median(errors[np.isfinite(errors)])) if np.isfinite(errors).any() else np.nan
             values, window = outcome.replicates.values[:, place], _window(samples, truth)
             _draw(axes, values, window, (truth, "truth"), (spread, "normal limit, median se"))
             axes.set_xlabel(literal(f"{name} by {key}"))
