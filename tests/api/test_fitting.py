@@ -82,6 +82,7 @@ def test_firths_estimate_of_a_proportion_adds_a_half():
         (POISSON, {"penalty": "ridge"}, "'firth'"),
         (POISSON, {"seed": 1.5}, "whole number"),
         (POISSON, {"plugin": {"a": 1}}, "fixed="),
+        ("u := ecdf(x)", {}, "estimates nothing"),
         ("m := mean(x)", {"start": {"m": 1}}, "takes no start"),
         (["a := mean(x)", POISSON], {"penalty": "firth"}, "one likelihood"),
         ("mean(x - a) == 0; mean(y - a - b) == 0", {"fixed": {"a": 0}}, "more equations"),

@@ -37,6 +37,13 @@ def test_exponential_mean_needs_no_start(level, unit):
     np.testing.assert_allclose(fit.se * [1, unit], truth.bse, rtol=1e-6)
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1e-3, 1, 1e3, 1e9])
+def test_gamma_moments_in_any_units(unit):
+    x = np.exp(Z / 2) * unit
+    fit = th.fit("mean(x - a*b) == 0; mean(x**2 - a*(a + 1)*b**2) == 0", {"x": x})
+    np.testing.assert_allclose(fit.params, [x.mean() ** 2 / x.var(), x.var() / x.mean()], rtol=1e-9)
+
+
 def test_raw_years_and_their_squares():
     year = np.random.default_rng(4).integers(1990, 2021, N).astype(float)
     model = "e = y - a - b*t - c*t**2; mean(e) == 0; mean(t*e) == 0; mean(t**2*e) == 0"

@@ -84,6 +84,8 @@ def test_a_formula_is_never_clipped_into_a_range():
         th.fit(["p := sqrt((mean(x) - var(x)) / 2)", "x ~ Sum(Poisson(t), Binomial(2, p))"], data)
     with pytest.raises(th.DataError, match=r"mean\(x\) = 5.*needs p < 1"):
         th.fit("p := mean(x); p < 1", data)
+    with pytest.raises(th.DataError, match=r"mean\(x\) = 5.*possible under its Pareto"):
+        th.fit(["low := mean(x)", "x ~ Pareto(a, low)"], data)
 
 
 def test_a_statistic_sees_frequencies_as_repeated_rows():

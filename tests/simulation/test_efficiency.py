@@ -67,6 +67,12 @@ def test_a_kinked_law_and_a_transformed_outcome():
     np.testing.assert_allclose(table.loc["m"], [0.01, 0.02], rtol=1e-7)
 
 
+@pytest.mark.parametrize(("df", "variance"), [(1, np.inf), (2, np.inf), (2.5, 5)])
+def test_heavy_tails_can_make_a_variance_infinite(df, variance):
+    table = th.efficiency(f"x ~ StudentT({df}, m, 1)", {"m": 0}, {"mean": "m := mean(x)"})
+    np.testing.assert_allclose(table.loc["m"], [(df + 3) / (df + 1), variance], rtol=1e-7)
+
+
 def test_an_outcome_that_only_some_rows_have():
     table = th.efficiency("d ~ Bernoulli(p); y ~ Poisson(m) if d == 1", {"p": 0.25, "m": 3})
     np.testing.assert_allclose(table["mle"], [0.25 * 0.75, 3 / 0.25], rtol=1e-9)

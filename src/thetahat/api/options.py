@@ -8,7 +8,7 @@ from thetahat.errors import ModelError
 from thetahat.estimation.run import Plugin, Settings
 from thetahat.estimation.supplied import by_symbol, check_ranges
 from thetahat.graph import Expr
-from thetahat.language.model import Equations, Likelihood, Model, Moment, OpaqueStatistic
+from thetahat.language.model import Equations, Likelihood, Model, Moment, OpaqueStatistic, Ranks
 from thetahat.language.tokens import listing, suggestion
 
 _Choice = TypeVar("_Choice", bound=str)
@@ -33,6 +33,10 @@ def read_seed(seed: object) -> int:
 def read_settings(
     model: Model, *, start: object, fixed: object, penalty: object, plugin: Plugin | None, seed: object
 ) -> Settings:
+    if isinstance(model.stages[-1], Ranks):
+        raise ModelError(
+            f"`{model.stages[-1].source}` estimates nothing. Follow it with a stage that uses it."
+        )
     held = {} if fixed is None else by_symbol("fixed", fixed, model)
     starts = {} if start is None else by_symbol("start", start, model)
     if held or starts:

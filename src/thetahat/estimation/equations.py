@@ -1,6 +1,7 @@
 """Estimating equations, solved by a damped Newton method that no change of units affects."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from thetahat.graph import COLUMN, Expr, ops, symbols_of
 from thetahat.language.model import Equations
 from thetahat.language.tokens import listing
 
-_ITERATIONS, _SHORTENINGS, _RANDOM_STARTS = 100, 24, 8
+_ITERATIONS, _SHORTENINGS = 100, 24
+_DRAWS, _KEPT, _SCREENED_ROWS = 400, 10, 500
 _SINGULAR = 3e-14  # of the largest singular value, once rows and columns are balanced
 _SOLVED, _NEARLY_SOLVED = 1e-13, 1e-8  # an equation's sum, against the sum of its rows' sizes
 _ROUNDING = 4 * np.finfo(float).eps
@@ -113,34 +115,48 @@ def _starts(task: Task) -> Iterator[Array]:
         yield np.stack([task.start.get(symbol, np.full(shape[0], level)) for symbol in task.free], axis=1)
     yield np.zeros(shape)
     yield np.ones(shape)
-    middles, pool = [], [0.0, 0.0, 0.5, -1.0]
-    for symbol in symbols_of(equation_rows(task.stage), COLUMN):
-        x = task.sample.columns[symbol].ravel()
+    for start in _screened(task):
+        yield np.broadcast_to(start, shape)
+
+
+def _screened(task: Task) -> Array:
+    """Return those of many draws on the data's scales that come nearest to solving a few rows' equations."""
+    assert isinstance(task.stage, Equations)
+    exprs, one = equation_rows(task.stage), task.replicate(0)
+    few = one.sample.take(slice(None, None, -(-one.sample.size // _SCREENED_ROWS)))
+    pool = [0.0, 0.0, 0.5, 1.0, 3.0, -1.0]
+    for symbol in symbols_of(exprs, COLUMN):
+        x = few.columns[symbol]
         if (x := x[np.isfinite(x)]).size:
-            middles.append(float(np.median(x)))
-            pool += [middles[-1], *(x.std() ** np.array([-1, 1, 2]) if x.std() else ())]
-    for middle in middles[:4]:
-        yield np.full(shape, middle)
-    rng = np.random.default_rng(task.seed)
-    for _ in range(_RANDOM_STARTS):
-        yield np.broadcast_to(rng.choice(pool, shape[1]) * rng.uniform(0.7, 1.3, shape[1]), shape)
+            pool += [np.median(x), *(x.std() ** np.array([-1, 1, 2]) if x.std() else ())]
+    rng, shape = np.random.default_rng(task.seed), (_DRAWS, len(task.free))
+    draws = rng.choice(pool, shape) * np.exp(rng.normal(size=shape) * rng.choice([0, 0.3, 1], (_DRAWS, 1)))
+    draws = rng.permutation(np.unique(draws, axis=0))
+    known = {symbol: value.repeat(len(draws)) for symbol, value in one.known.items()}
+    sums, sizes = _totals(replace(one, sample=replace(few, replicates=len(draws)), known=known), draws)
+    return np.asarray(draws[np.argsort(np.linalg.norm(sums / sizes, axis=1))[:_KEPT]])
+
+
+def _totals(task: Task, points: Array) -> Array:
+    """Return each equation's sum and the sum of its rows' sizes, as (2, R, P)."""
+    assert isinstance(task.stage, Equations)
+    exprs, totals = equation_rows(task.stage), np.zeros((2, *points.shape))
+    for values, weights in blocks(task.sample, task.values(points), len(exprs)):
+        rows = stacked(exprs, values, weights.shape)
+        totals += weighted_sum(weights, rows), weighted_sum(weights, np.abs(rows))
+    return totals
 
 
 def _newton(task: Task, starts: Array) -> _Attempt:
     assert isinstance(task.stage, Equations)
     exprs, sample, lanes = equation_rows(task.stage), task.sample, np.arange(len(starts))
     chart = Coordinates(inequalities(slacks_of((), (), task.constraints, frozenset(task.free)), task))
-
-    def residuals(coordinates: Array) -> Array:
-        """Return each equation's sum, and the sum of its rows' sizes."""
-        totals = np.zeros((2, *starts.shape))
-        for values, weights in blocks(sample, task.values(chart.to_points(coordinates, lanes)), len(exprs)):
-            rows = stacked(exprs, values, weights.shape)
-            totals += weighted_sum(weights, rows), weighted_sum(weights, np.abs(rows))
-        return totals
-
     here = chart.from_points(starts, lanes)
-    totals, moving, first = residuals(here), np.ones(len(starts), dtype=bool), None
+    totals, moving, first = (
+        _totals(task, chart.to_points(here, lanes)),
+        np.ones(len(starts), dtype=bool),
+        None,
+    )
     for remaining in range(_ITERATIONS, -1, -1):
         (sums, sizes), local = totals, chart.linearised(here, lanes)
         jacobian = summed_jacobian(exprs, task.free, task.values(local.points), sample)
@@ -155,7 +171,7 @@ def _newton(task: Task, starts: Array) -> _Attempt:
         moving &= step.any(axis=1)
         searching = moving.copy()
         for _ in range(_SHORTENINGS):
-            trial = residuals(here + step)
+            trial = _totals(task, chart.to_points(here + step, lanes))
             better = searching & (np.linalg.norm(trial[0] / units, axis=1) < merit * (1 - 1e-6))
             here[better] += step[better]
             totals = np.where(better[:, None], trial, totals)

@@ -40,6 +40,12 @@ def limits_of(stage: Stage, constraints: tuple[Constraint, ...]) -> list[Limit]:
                 for need in law.distribution.requirements()
             ]
             found += [(check.holds, check.needs) for check in law.distribution.checks(*law.observed)]
+            if len(law.observed) == 1 and law.distribution.uncensored() is law.distribution:
+                (low, high), (y,) = law.distribution.support(), law.observed
+                inside = f"every observation must be possible under its {law.distribution.name}"
+                found += [
+                    (~outside, inside) for end, outside in ((low, y < low), (high, y > high)) if end.symbols
+                ]
             for holds, needs in found:
                 everywhere = statement.condition is ONE or not holds.varies
                 yield holds if everywhere else ~statement.condition | holds, needs

@@ -117,7 +117,7 @@ class _Progress:
         task = self._task(stage, earlier, constraints)
         live = self._usable(stage, earlier) if earlier else None
         if self.table is not None and (live is None or live[0]):
-            self._check(task, self.table)
+            self._check(task, self.table, earlier)
         elif live is not None:
             for _, broken in broken_limits(task, earlier):
                 live &= ~broken
@@ -159,18 +159,21 @@ class _Progress:
             usable |= (np.array(self.statuses) == "boundary") & ~np.isnan(values).any(axis=1)
         return usable
 
-    def _check(self, task: Task, table: Table) -> None:
-        moments = {
-            s: step.task for step in self.steps for s in step.task.free if isinstance(step.task.stage, Moment)
-        }
-        for limit, _ in broken_limits(task, moments) if moments else ():
-            origins = " ".join(describe_moment(moments[s]) for s in moments if s in limit.parameters)
+    def _check(self, task: Task, table: Table, earlier: tuple[Expr, ...]) -> None:
+        for limit, _ in broken_limits(task, earlier) if earlier else ():
+            origins = " ".join(self._origin(symbol) for symbol in earlier if symbol in limit.parameters)
             raise DataError(
-                f"{origins} But in `{task.stage.source}`, {limit.needs}. The data do not suit this "
-                "estimator; one likelihood for all the parameters may still fit them."
+                f"{origins} But in `{task.stage.source}`, {limit.needs}. The data do not suit these stages; "
+                "one likelihood for all the parameters may still fit them."
             )
         known = {symbol: value[0] for symbol, value in task.known.items()}
         check_stage(task.stage, task.sample, table, known, task.free)
+
+    def _origin(self, symbol: Expr) -> str:
+        for step in self.steps:
+            if symbol in step.task.free and isinstance(step.task.stage, Moment):
+                return describe_moment(step.task)
+        return f"{symbol.name} = {self.values[0, self.place[symbol]]:.6g} is plugged in."
 
     def _in_range(self, task: Task, estimates: Estimates) -> Estimates:
         """Refuse a statistic that is not real or that breaks a range statement: clipping would bias it."""
@@ -181,8 +184,9 @@ class _Progress:
         for bad, fault in faults:
             if bad.any() and self.table is not None and estimates.statuses[0] == "converged":
                 found = ", ".join(f"{s.name} = {v:.6g}" for s, v in zip(task.free, estimates.points[0]))
-                origin = describe_moment(task) if isinstance(task.stage, Moment) else f"It gives {found}."
-                raise DataError(f"{origin} {fault}, so the data do not suit `{task.stage.source}`.")
+                origin = f"`{task.stage.source}` gives {found}."
+                origin = describe_moment(task) if isinstance(task.stage, Moment) else origin
+                raise DataError(f"{origin} {fault}, so the data do not suit this estimator.")
         good = ~np.any([bad for bad, _ in faults], axis=0)
         if good.all():
             return estimates

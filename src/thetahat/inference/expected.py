@@ -23,6 +23,7 @@ from thetahat.inference.population import population
 from thetahat.language.model import Equations, Likelihood, Moment, Stage, Term
 from thetahat.language.needs import statements_of
 
+_REMOTE = 1e-40
 _CORNERS = (ops.less, ops.less_equal, ops.absolute, ops.sign, ops.floor, ops.minimum, ops.maximum)
 
 
@@ -46,8 +47,21 @@ def expected_covariance(run: Run) -> Array:
             task = replace(step.task.replicate(replicate), sample=sample)
             steps.append(step_at(task, step.estimates.points[[replicate]], terms))
         lone = replace(run, sample=sample, steps=tuple(steps))
-        matrices[replicate] = linked_covariance(lone, "sandwich", population=True)[0]
+        matrices[replicate] = population_covariance(lone)
     return matrices
+
+
+def population_covariance(run: Run) -> Array:
+    """Return (P, P) for a run on a population. A variance that the remotest outcomes still move is infinite."""
+    matrix = linked_covariance(run, "sandwich", population=True)[0]
+    weights = run.sample.frequencies
+    assert weights is not None
+    if (remote := weights < _REMOTE * weights.max()).any():
+        trimmed = replace(run, sample=replace(run.sample, frequencies=np.where(remote, 0, weights)))
+        near = linked_covariance(trimmed, "sandwich", population=True)[0].diagonal()
+        endless = np.flatnonzero(matrix.diagonal() > 1.001 * near)
+        matrix[endless, endless] = np.inf
+    return np.asarray(matrix)
 
 
 def step_at(task: Task, points: Array, truth: Sequence[Term]) -> Step:

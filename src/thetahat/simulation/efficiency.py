@@ -20,11 +20,9 @@ from thetahat.estimation.sequence import needs_of, solve_stage
 from thetahat.estimation.supplied import by_symbol, check_ranges
 from thetahat.estimation.task import Task
 from thetahat.graph import Expr, column, evaluate
-from thetahat.inference.covariance import masked
-from thetahat.inference.expected import step_at
+from thetahat.inference.expected import population_covariance, step_at
 from thetahat.inference.joint import joint_model, outcomes, stated_terms
 from thetahat.inference.kinds import without_formula
-from thetahat.inference.linking import linked_covariance
 from thetahat.inference.links import is_likelihood, likelihood_link, other_links
 from thetahat.inference.population import population
 from thetahat.language.binding import bind, columns_of
@@ -167,7 +165,7 @@ class _Comparison:
                 raise ModelError(
                     f"No sum or integral gives the variance of {name!r}, since {reason}. Use th.study."
                 )
-            variances = masked(run, linked_covariance(run, "sandwich", population=True))[0].diagonal()
+            variances = np.where(run.regular[0], population_covariance(run).diagonal(), np.nan)
             _refuse_bias(name, run, truth, np.sqrt(variances))
         return {symbol.name: float(variance) for symbol, variance in zip(model.parameters, variances)}
 
@@ -217,6 +215,8 @@ def _refuse_bias(name: str, run: Run, truth: Mapping[Expr, float], spreads: Arra
             limits.update(zip(link.unknowns, step.estimates.points[0] + link.inverse[0] @ mean))
     for (symbol, limit), spread in zip(limits.items(), spreads):
         if symbol in truth and abs(limit - truth[symbol]) > _BIAS * spread + 1e-12 * abs(limit):
+            if name == "mle":
+                raise ModelError(f"{symbol.name!r} is at an end of its range, where no variance is defined.")
             raise ModelError(
                 f"The estimator {name!r} is not consistent for {symbol.name!r}: it tends to about {limit:.4g}, "
                 f"not {truth[symbol]:.4g}. Use th.study to see its bias."
