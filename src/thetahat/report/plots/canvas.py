@@ -32,8 +32,17 @@ def figure(rows: int = 1, columns: int = 1) -> tuple[Figure, list[Axes]]:
         axes.set_prop_cycle(color=PALETTE)
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(GREY)
+        axes.locator_params(nbins=7)
         axes.tick_params(color=GREY, labelcolor=INK, labelsize=9)
     return made, panels
+
+
+def in_pairs(count: int) -> tuple[Figure, list[Axes]]:
+    """Return a figure with `count` axes, two to a row."""
+    made, panels = figure(-(-count // 2), min(count, 2))
+    for spare in panels[count:]:
+        spare.remove()
+    return made, panels[:count]
 
 
 def literal(text: object) -> str:

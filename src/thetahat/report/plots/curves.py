@@ -6,17 +6,19 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from thetahat.arrays import Array
-from thetahat.graph import Expr, constant, evaluate, ops
+from thetahat.graph import ONE, Expr, constant, evaluate, ops
 from thetahat.inference.bands import LINKED, Bands, split_link
 from thetahat.report.plots.canvas import BLUE, GREY, PALETTE, literal
 from thetahat.report.plots.marks import (
     MOST_DOTS,
+    bulk,
     caption,
     cloud,
     jittered,
     legend,
     means_by,
     name_levels,
+    note_beyond,
     quantiles,
     slices,
 )
@@ -29,18 +31,24 @@ _MOST_GROUPS, _MOST_NAMED = 4, 3
 
 def draw_curves(axes: Axes, outcome: Outcome) -> None:
     """Draw a curve for each class, or for each level of a small factor, with the other covariates held."""
-    leading, *others = outcome.covariates
+    trials = _trials(outcome).symbols
+    leading, *others = [c for c in outcome.covariates if trials.isdisjoint(c.symbols)] or outcome.covariates
     x, classes = outcome.values_of(leading), outcome.law.levels
     grid = np.unique(x) if leading.levels else np.linspace(x.min(), x.max(), 200)
     factors = [c for c in others if c.levels and len(c.levels) <= _MOST_GROUPS]
     split = factors[0] if factors and not classes and not leading.levels else None
     held = {covariate: _usual(outcome, covariate) for covariate in others if covariate is not split}
-    values = {symbol: np.full(len(grid), column[0]) for symbol, column in outcome.sample.columns.items()}
+    row = np.argmax(outcome.by_row(_trials(outcome)))
+    values = {symbol: np.full(len(grid), column[row]) for symbol, column in outcome.sample.columns.items()}
     values |= outcome.parameters | _at(outcome, leading, grid)
     for covariate, value in held.items():
         values |= _at(outcome, covariate, np.full(len(grid), value))
 
-    curve, title = _Curve(axes, outcome, leading, grid, values, bool(held)), None
+    window = -np.inf, np.inf
+    if not (classes or trials):
+        window = bulk(outcome.observed[0], outcome.weights)
+        note_beyond(axes, outcome.observed[0], outcome.weights, *window)
+    curve, title = _Curve(axes, outcome, leading, grid, values, window, bool(held)), None
     if classes:
         title = outcome.label()
         for k, (level, colour) in enumerate(zip(classes, PALETTE)):
@@ -68,13 +76,17 @@ def draw_curves(axes: Axes, outcome: Outcome) -> None:
 
 @dataclass(frozen=True, eq=False)
 class _Curve:
-    """`values` has every symbol along the `grid`. A `partial` curve holds some covariates still."""
+    """`values` has every symbol along the `grid`, and outcomes within the `window` get a dot.
+
+    A `partial` curve holds some covariates still.
+    """
 
     axes: Axes
     outcome: Outcome
     leading: Covariate
     grid: Array
     values: dict[Expr, Array]
+    window: tuple[float, float]
     partial: bool
     colour: str = BLUE
     label: str | None = None
@@ -87,30 +99,31 @@ class _Curve:
 
     def draw_mean(self) -> None:
         outcome, law = self.outcome, self.outcome.shape
-        x, (y,), factor = outcome.values_of(self.leading), outcome.observed, self.leading.levels
-        cloud(
-            self.axes,
-            jittered(x, 0.25) if factor else x,
-            y,
-            outcome.weights,
-            self.colour if self.label else GREY,
-        )
-        if np.isfinite(evaluate([law.mean()], self.values)[0]).any():
+        x, factor, trials = outcome.values_of(self.leading), self.leading.levels, _trials(outcome)
+        y, mean = outcome.observed[0] / outcome.by_row(trials), law.mean() / trials
+        shown = np.where((y >= self.window[0]) & (y <= self.window[1]), y, np.nan)
+        across = jittered(x, 0.25) if factor else x
+        cloud(self.axes, across, shown, outcome.weights, self.colour if self.label else GREY)
+        if np.isfinite(evaluate([mean], self.values)[0]).any():
             if law.discrete or len(x) > MOST_DOTS:
-                self._averages(y, law.mean())
-            self._band(*split_link(law.mean()))
+                self._averages(y, mean)
+            self._band(*split_link(mean))
         else:
             median, label = (
                 law.quantile(np.full(len(self.grid), 0.5), self.values),
                 self.label or "fitted median",
             )
             self.axes.plot(self.grid, median, "D" if factor else "-", color=self.colour, label=label)
-        self.axes.set_ylabel(outcome.label())
+        if not (law.discrete or factor or self.label):
+            for level, name in ((0.05, "fitted range of 90% of rows"), (0.95, None)):
+                end = law.quantile(np.full(len(self.grid), level), self.values)
+                self.axes.plot(self.grid, end, ":", color=self.colour, linewidth=1, label=name)
+        self.axes.set_ylabel(outcome.label() + ", as a share of the trials" * trials.varies)
 
     def _averages(self, y: Array, fitted: Expr) -> None:
         """Mark the data's mean in each level or slice. A partial curve need not meet them, but the fit's should."""
         outcome, factor = self.outcome, self.leading.levels
-        x, weights = outcome.values_of(self.leading), outcome.weights
+        x, weights = outcome.values_of(self.leading), outcome.weights * outcome.by_row(_trials(outcome))
         count = int(np.clip(np.sqrt(outcome.count) / 2, 2, 20))
         groups = x.astype(np.intp) if factor else slices(x, weights, count)
         across, up = (means_by(groups, each, weights) for each in (x, y))
@@ -129,6 +142,12 @@ class _Curve:
         else:
             self.axes.plot(grid, middle, color=colour, linewidth=2, label=label, zorder=3)
             self.axes.fill_between(grid, lower, upper, color=colour, alpha=0.18, linewidth=0)
+
+
+def _trials(outcome: Outcome) -> Expr:
+    """Return the number of trials if it differs by row, since counts are then best compared as shares; else 1."""
+    most = outcome.shape.support()[1]
+    return most if outcome.shape.name in ("Binomial", "BetaBinomial") and most.varies else ONE
 
 
 def _at(outcome: Outcome, covariate: Covariate, grid: Array) -> dict[Expr, Array]:

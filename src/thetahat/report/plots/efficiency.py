@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from thetahat.errors import ModelError
 from thetahat.estimation.diagnoses.words import listed
-from thetahat.report.plots.canvas import GREY, PALETTE, figure, literal
+from thetahat.report.plots.canvas import GREY, PALETTE, figure, in_pairs, literal
 from thetahat.report.plots.marks import legend, name_levels
 from thetahat.report.tables import number
 
@@ -35,8 +35,8 @@ def plot_efficiency(axes: Sequence[str], table: pd.DataFrame, parameter: str | N
 
 
 def _curves(axes: Sequence[str], rivals: pd.DataFrame, names: Sequence[str]) -> Figure:
-    (across,), columns = axes, min(len(names), 2)
-    drawn, panels = figure(-(-len(names) // columns), columns)
+    (across,) = axes
+    drawn, panels = in_pairs(len(names))
     for panel, name in zip(panels, names):
         panel.axhline(1, color=GREY, linestyle="--", linewidth=1, label="MLE")
         for k, (estimator, rows) in enumerate(rivals.groupby("estimator", sort=False)):
@@ -48,8 +48,6 @@ def _curves(axes: Sequence[str], rivals: pd.DataFrame, names: Sequence[str]) -> 
         panel.set_ylim(0, 1.05 * panel.dataLim.y1)
         panel.yaxis.set_major_formatter(PercentFormatter(1))
         legend(panel)
-    for panel in panels[len(names) :]:
-        panel.remove()
     return drawn
 
 
@@ -64,9 +62,10 @@ def _cells(axes: Sequence[str], rivals: pd.DataFrame, names: Sequence[str]) -> F
             panel.set_axis_off()
             continue
         grid = own.pivot_table(index=up, columns=across, values="efficiency")
-        panel.imshow(grid, origin="lower", aspect="auto", cmap=shades.cmap, norm=shades.norm)
+        panel.imshow(grid, origin="lower", aspect="auto", cmap=shades.cmap, vmin=0, vmax=1)
         if grid.size <= _MOST_LABELLED_CELLS:
-            for (row, column), value in np.ma.ndenumerate(np.ma.masked_invalid(grid.to_numpy())):
+            for row, column in np.argwhere(grid.notna()):
+                value = grid.to_numpy()[row, column]
                 ink = "white" if value < 0.6 else "black"
                 panel.text(column, row, f"{value:.0%}", ha="center", va="center", color=ink, fontsize=8)
         name_levels(panel, "x", [number(value, 3) for value in grid.columns], _MOST_TICKS)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from thetahat.errors import ModelError
 from thetahat.inference.result import Result
 from thetahat.language.model import Likelihood
-from thetahat.report.plots.canvas import figure
+from thetahat.report.plots.canvas import in_pairs
 from thetahat.report.plots.curves import MOST_CLASSES, draw_curves
 from thetahat.report.plots.likelihood import plot_likelihood
 from thetahat.report.plots.margins import draw_margin, draw_pair
@@ -52,12 +52,9 @@ def _plot_outcomes(result: Result) -> Figure:
     outcomes = outcomes_of(result, result.model.stages)
     if result.status == "failed" or result.loglik == math.inf or not np.isfinite(result.points).all():
         raise ModelError(f"This fit has no fitted law to draw: its status is {result.status!r}.")
-    count = min(len(outcomes), MOST_PANELS)
-    drawn, panels = figure(math.ceil(count / 2), min(count, 2))
-    for axes, outcome in zip(panels[:count], outcomes):
+    drawn, panels = in_pairs(min(len(outcomes), MOST_PANELS))
+    for axes, outcome in zip(panels, outcomes):
         _painter(outcome)(axes, outcome)
-    for axes in panels[count:]:
-        axes.remove()
     note_omitted(drawn, len(outcomes))
     return drawn
 

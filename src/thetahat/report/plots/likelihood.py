@@ -9,16 +9,18 @@ from matplotlib.figure import Figure
 from thetahat.arrays import Array
 from thetahat.errors import ModelError
 from thetahat.estimation.objective import objective_of
+from thetahat.estimation.plan import plan_of
 from thetahat.estimation.results import Maximum
 from thetahat.inference.intervals import profile_curve
 from thetahat.inference.links import is_likelihood
 from thetahat.inference.profiles import Curve
 from thetahat.inference.result import Result
 from thetahat.language.model import OpaqueLikelihood
-from thetahat.report.plots.canvas import BLUE, GREY, RED, figure, literal
+from thetahat.report.plots.canvas import BLUE, GREY, RED, in_pairs, literal
 from thetahat.report.plots.marks import MOST_PANELS
 
 _CHEAP_WORK = 200_000  # rows times parameters
+_INTEGRAL_WORK = 200  # of a law that integrates numerically, against one with a formula
 _DEEPEST = 15.0  # the fall down to which the curve is followed to reach another maximum
 
 
@@ -26,6 +28,8 @@ def is_cheap(result: Result) -> bool:
     """Say whether several profiles take no more than a few seconds."""
     task = result.run.steps[-1].task
     passes = 2 * len(task.free) ** 2 if isinstance(task.stage, OpaqueLikelihood) else 1
+    if any(law.distribution.accuracy(*law.observed) is not None for law, _ in plan_of(task).laws):
+        passes = _INTEGRAL_WORK
     return max(task.sample.size, 10 * len(task.free)) * len(task.free) * passes <= _CHEAP_WORK
 
 
@@ -36,16 +40,13 @@ def plot_likelihood(result: Result) -> Figure:
     troubled = {name for diagnosis in result.diagnoses for name in diagnosis.params}
     free = [symbol.name for symbol in step.task.free]
     names = sorted(free, key=lambda name: name not in troubled)[: MOST_PANELS if is_cheap(result) else 1]
-    columns = len(names) if len(names) < 4 else -(-len(names) // 2)
-    drawn, panels = figure(-(-len(names) // columns), columns)
+    drawn, panels = in_pairs(len(names))
     for axes, name in zip(panels, sorted(names, key=free.index)):
         _draw(axes, result, name)
-    for axes in panels[len(names) :]:
-        axes.remove()
-    for axes in panels[::columns]:
+    for axes in panels[::2]:
         axes.set_ylabel(f"{'profile ' * (len(free) > 1)}log-likelihood, from its top")
     entries = {label: mark for axes in panels for mark, label in zip(*axes.get_legend_handles_labels())}
-    drawn.legend(entries.values(), entries, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    drawn.legend(entries.values(), entries, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     if len(names) < len(free):
         drawn.suptitle(
             f"{len(names)} of {len(free)} parameters; fit.profile(name) has any", fontsize=10, color=GREY
@@ -65,7 +66,7 @@ def _draw(axes: Axes, result: Result, name: str) -> None:
     if math.isfinite(estimate := result.values[place]):
         axes.plot(estimate, 0, "o", color=BLUE, markersize=7, label="estimate")
     deepest = max([curve.cutoff, *(result.loglik - m.loglik for m in near)])
-    floor = -min(np.max(falls, where=np.isfinite(falls), initial=1.2 * deepest), 3 * deepest)
+    floor = -1.1 * min(float(np.max(falls, where=np.isfinite(falls), initial=1.2 * deepest)), 3 * deepest)
     for maximum in others:
         height = maximum.loglik - result.loglik
         if maximum in near:

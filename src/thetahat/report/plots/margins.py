@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from thetahat.arrays import Array
 from thetahat.graph import ops
 from thetahat.report.plots.canvas import BLUE, LIGHT, PALETTE
-from thetahat.report.plots.marks import bulk, caption, cloud, legend, name_levels, quantiles
+from thetahat.report.plots.marks import bulk, cloud, legend, name_levels, note_beyond, quantiles
 from thetahat.report.plots.outcomes import Outcome
 
 _MOST_BARS = 70
@@ -16,12 +16,13 @@ _CONTOUR_SHARES = 0.95, 0.8, 0.5
 
 def draw_margin(axes: Axes, outcome: Outcome) -> None:
     (y,), levels = outcome.observed, outcome.law.levels
-    low, high = bulk(y, outcome.weights) if levels is None else (0, len(levels) - 1)
+    low, high = (y.min(), y.max()) if levels is None else (0, len(levels) - 1)
+    if levels is None and not (outcome.shape.discrete and high - low < _MOST_BARS):
+        low, high = bulk(y, outcome.weights)
     (_masses if outcome.shape.discrete else _density)(axes, outcome, low, high)
     if levels is not None:
         name_levels(axes, "x", levels)
-    if beyond := outcome.weights[(y < low) | (y > high)].sum() / outcome.weights.sum():
-        caption(axes, f"{100 * beyond:.2g}% of the data lie beyond this range")
+    note_beyond(axes, y, outcome.weights, low, high)
     axes.set_xlabel(outcome.label())
     legend(axes)
 
@@ -38,7 +39,7 @@ def _masses(axes: Axes, outcome: Outcome, low: float, high: float) -> None:
     axes.bar(middles, totals / outcome.weights.sum(), 0.85 * width, color=LIGHT, label="data")
     fitted = outcome.average(ops.exp(log_mass), firsts)
     axes.plot(middles, fitted, "o", color=BLUE, markersize=6 if len(firsts) < 30 else 3.5, label="fitted")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set_ylabel("probability" if width == 1 else f"probability of {width:,.0f} values")
 
 

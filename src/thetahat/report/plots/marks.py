@@ -27,7 +27,13 @@ def bulk(values: Array, weights: Array) -> tuple[float, float]:
     low, high = quantiles(values, weights, [0.05, 0.95])
     reach = 1.5 * (high - low) or np.inf
     inside = values[(values >= low - reach) & (values <= high + reach)]
+    inside = inside if np.ptp(values) > 3 * np.ptp(inside) else values
     return float(inside.min()), float(inside.max())
+
+
+def note_beyond(axes: Axes, values: Array, weights: Array, low: float, high: float) -> None:
+    if beyond := weights[(values < low) | (values > high)].sum() / weights.sum():
+        caption(axes, f"{100 * beyond:.2g}% of the data lie beyond this range")
 
 
 def slices(values: Array, weights: Array, count: int) -> Indices:
@@ -38,7 +44,9 @@ def slices(values: Array, weights: Array, count: int) -> Indices:
 def means_by(groups: Indices, values: Array, weights: Array) -> Array:
     """Return the weighted mean of each group that occurs."""
     totals = np.bincount(groups, weights)
-    return np.asarray(np.bincount(groups, weights * values)[totals > 0] / totals[totals > 0])
+    return np.asarray(
+        np.bincount(groups, np.where(weights > 0, weights * values, 0))[totals > 0] / totals[totals > 0]
+    )
 
 
 def cloud(
@@ -58,8 +66,9 @@ def cloud(
         axes.scatter(x, y, areas, colour, alpha=0.75 if len(x) < 100 else 0.4, linewidths=0, label=label)
 
 
-def jittered(codes: Array, width: float, seed: int = 0) -> Array:
-    return codes + np.random.default_rng(seed).uniform(-width, width, len(codes))
+def jittered(codes: Array, width: float) -> Array:
+    # Seeded by the width, so that two axes do not move together, nor with data drawn from a usual seed.
+    return codes + np.random.default_rng(abs(hash(width))).uniform(-width, width, len(codes))
 
 
 def name_levels(axes: Axes, side: Literal["x", "y"], levels: Sequence[object], most: int = 30) -> None:
@@ -76,7 +85,9 @@ def name_levels(axes: Axes, side: Literal["x", "y"], levels: Sequence[object], m
 
 
 def caption(axes: Axes, text: str) -> None:
-    axes.set_title(text, loc="left", fontsize=9, color=GREY, wrap=True)
+    axes.set_title(
+        "; ".join(filter(None, [axes.get_title("left"), text])), loc="left", fontsize=9, color=GREY, wrap=True
+    )
 
 
 def legend(axes: Axes, title: str | None = None) -> None:

@@ -55,7 +55,10 @@ class Outcome:
 
     @cached_property
     def observed(self) -> list[Array]:
-        return [self.by_row(expr) for expr in self.law.observed]
+        found = [self.by_row(expr) for expr in self.law.observed]
+        if self.shape.angles() and len(found) == 1 and np.ptp(found[0]) > 2 * np.pi:
+            return [(found[0] + np.pi) % (2 * np.pi) - np.pi]
+        return found
 
     @cached_property
     def arguments(self) -> list[Expr]:
@@ -83,7 +86,7 @@ class Outcome:
 
     @cached_property
     def typical(self) -> Sample:
-        """Return few enough rows to average over, with weights that sum to 1."""
+        """Return few enough rows to average over."""
         rows, shares = representatives(self.weights, _TYPICAL_ROWS)
         return replace(self.sample.take(rows), frequencies=None, sampling_weights=shares)
 
@@ -101,7 +104,8 @@ class Outcome:
         """Return the mean over the rows' covariates of `expr`, with its `arguments` at each point of `grids`."""
         at = {symbol: grid[:, None] for symbol, grid in zip(self.arguments, grids)}
         (values,) = compute([expr], {**self.typical.columns, **self.parameters, **at})
-        return np.broadcast_to(values, (len(grids[0]), self.typical.size)) @ self.typical.weights
+        rows = np.broadcast_to(values, (len(grids[0]), self.typical.size))
+        return np.asarray(np.average(rows, axis=1, weights=self.typical.weights))
 
     def among(self, rows: Mask) -> "Outcome":
         return replace(self, sample=self.sample.take(np.flatnonzero(rows)))

@@ -8,13 +8,14 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from thetahat.arrays import Array
+from thetahat.errors import ModelError
 from thetahat.inference.outcomes import NORMALS, holding, main_laws, outcome_names, values_for
 from thetahat.inference.residuals import quantile_residuals
 from thetahat.inference.result import Result
 from thetahat.kernels import compute
 from thetahat.language.binding import numbers_of
 from thetahat.report.plots.canvas import BLUE, GREY, LIGHT, RED, figure, literal
-from thetahat.report.plots.marks import MOST_PANELS, cloud, means_by, note_omitted, slices
+from thetahat.report.plots.marks import MOST_PANELS, caption, cloud, means_by, note_omitted, slices
 
 _MOST_REPEATS, _MOST_QUANTILES = 200_000, 600
 
@@ -27,12 +28,17 @@ def plot_residuals(result: Result) -> Figure:
     drawn, panels = figure(len(names), 2)
     for name, left, right in zip(names, panels[::2], panels[1::2]):
         rows = np.flatnonzero(np.isfinite(residuals[name]) & (weights > 0))
+        if not len(rows):
+            raise ModelError(f"No residual of {name!r} is finite, so there is nothing to draw.")
+        if infinite := np.count_nonzero(np.isinf(residuals[name]) & (weights > 0)):
+            caption(left, f"not shown: {infinite:,} infinite, at an end of the support")
         _normal_quantiles(left, residuals[name][rows], weights[rows], with_band=scales is None)
         left.set(xlabel="normal quantile", ylabel=f"quantile residual of {literal(name)}")
         x = fitted[name][rows]
-        varies = np.isfinite(x).all() and np.ptp(x) > 0
-        _trend(right, x if varies else np.arange(len(rows)) + 0.0, residuals[name][rows], weights[rows])
-        right.set_xlabel("fitted value" if varies else "observation, in the data's order")
+        if np.isfinite(x).all() and np.ptp(x) > 0:
+            _trend(right, x, residuals[name][rows], weights[rows])
+        else:
+            _histogram(right, residuals[name][rows], weights[rows])
     note_omitted(drawn, len(residuals))
     return drawn
 
@@ -71,7 +77,9 @@ def _normal_quantiles(axes: Axes, residuals: Array, weights: Array, *, with_band
     levels = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
     ranks = np.arange(count)
     if count > _MOST_QUANTILES:  # thin the middle evenly along the axis, which keeps every row in the tails
-        marks = special.ndtr(np.linspace(*special.ndtri(levels[[0, -1]]), _MOST_QUANTILES))
+        marks = special.ndtr(
+            np.linspace(special.ndtri(levels[0]), special.ndtri(levels[-1]), _MOST_QUANTILES)
+        )
         ranks = np.unique([0, *np.searchsorted(levels, marks[1:-1]), count - 1])
     expected = special.ndtri(levels[ranks])
     if with_band:
@@ -81,9 +89,19 @@ def _normal_quantiles(axes: Axes, residuals: Array, weights: Array, *, with_band
     axes.plot(expected, residuals[order[ranks]], "o", color=BLUE, markersize=3, markeredgewidth=0)
 
 
+def _histogram(axes: Axes, residuals: Array, weights: Array) -> None:
+    reach = max(3.5, np.abs(residuals).max())
+    heights, edges = np.histogram(residuals, 24, (-reach, reach), density=True, weights=weights)
+    axes.stairs(heights, edges, fill=True, color=LIGHT)
+    grid = np.linspace(-reach, reach, 400)
+    axes.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), color=BLUE, linewidth=2)
+    axes.set(xlabel="quantile residual", ylabel="density, against the standard normal")
+
+
 def _trend(axes: Axes, x: Array, residuals: Array, weights: Array) -> None:
     cloud(axes, x, residuals, weights, BLUE)
     axes.axhline(0, color=GREY, linewidth=1)
+    axes.set_xlabel("fitted value")
     if len(x) >= 60:
         groups = slices(x, weights, min(len(x) // 30, 20))
         axes.plot(

@@ -56,7 +56,7 @@ def plot_separation(result: Result) -> Figure:
     elif causes:
         x, levels = outcome.values_of(causes[0]), causes[0].levels
         few = levels is not None or np.isin(x, (0, 1)).all()
-        _strips(axes, outcome, jittered(x, 0.2, seed=1) if few else x, separated)
+        _strips(axes, outcome, jittered(x, 0.2) if few else x, separated)
         if few:
             name_levels(axes, "x", levels or (0, 1))
         axes.set_xlabel(literal(causes[0].name))
@@ -65,14 +65,14 @@ def plot_separation(result: Result) -> Figure:
         axes.set_xlabel("row")
     share = outcome.weights[separated].sum() / outcome.weights.sum()
     extent = "every row" if separated.all() else f"{100 * share:.3g}% of the rows"
-    caption(axes, f"Separation: the outcome is predicted, or one is ruled out, without error in {extent}")
+    caption(axes, f"An outcome is predicted or ruled out without error in {extent}")
     return drawn
 
 
 def _strips(axes: Axes, outcome: Outcome, x: Array, separated: Mask) -> None:
     y = outcome.observed[0]
     levels = outcome.law.levels or ((0, 1) if outcome.shape.name == "Bernoulli" else None)
-    y = jittered(y, 0.12) if outcome.shape.discrete else y
+    y = jittered(y, 0.12) if outcome.shape.discrete and len(y) > 30 else y
     cloud(axes, x[~separated], y[~separated], outcome.weights[~separated], GREY, "other rows")
     cloud(axes, x[separated], y[separated], outcome.weights[separated], RED, "separated rows")
     if levels is not None:

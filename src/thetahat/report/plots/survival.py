@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 
-from thetahat.arrays import Array, Mask
+from thetahat.arrays import Array, Indices, Mask
 from thetahat.distributions.censoring import Censored
 from thetahat.distributions.truncation import Truncated
-from thetahat.graph import INF, ZERO, ops
+from thetahat.graph import INF, ONE, ZERO, ops
 from thetahat.report.plots.canvas import GREY, PALETTE, literal
 from thetahat.report.plots.marks import legend, slices
 from thetahat.report.plots.outcomes import Outcome
@@ -31,7 +31,8 @@ def turnbull(lows: Array, highs: Array, weights: Array) -> tuple[Array, Array]:
 
     This is Turnbull's (1976) self-consistent estimate, on a grid of the ends that is thinned if they are many.
     """
-    steps = _thinned(np.unique(np.concatenate([ends[np.isfinite(ends)] for ends in (lows, highs)])))
+    steps = np.unique(np.concatenate([ends[np.isfinite(ends)] for ends in (lows, highs)]))
+    steps = steps[_thinned(len(steps))]
     size = len(steps) + 1  # cell k is (steps[k - 1], steps[k]]
     last = np.searchsorted(steps, highs)
     first = np.minimum(np.searchsorted(steps, lows, side="right"), last)
@@ -58,16 +59,18 @@ def draw_survival(axes: Axes, outcome: Outcome) -> None:
     mark, method = ("-", "Kaplan-Meier") if right_only else (".", "Turnbull")
     for (label, group), colour in zip(groups.items(), PALETTE):
         steps, alive, origin = _estimate(group, right_only)
-        start = max(origin, steps[0] - (steps[-1] - steps[0]) / 20)
-        shown = _thinned(np.arange(len(steps)))
+        start = steps[0] - 0.5 if law.discrete else max(origin, steps[0] - (steps[-1] - steps[0]) / 20)
+        shown = _thinned(len(steps))
         x, y = steps[shown], alive[shown]
         if right_only:
             x, y = np.append(start, x), np.append(1, y)
         axes.plot(x, y, mark, color=colour if title else GREY, drawstyle="steps-post", linewidth=1)
         grid = np.linspace(start, steps[-1], 200)
-        fitted = group.average(ops.exp(group.shape.logsf(group.arguments[0])), np.append(origin, grid))
-        entered = fitted[0] if outcome.shape is not truncated and not group.shape.discrete else 1
-        axes.plot(grid, fitted[1:] / entered, color=colour, linewidth=2, alpha=0.85, label=label)
+        fitted = group.average(ops.exp(group.shape.logsf(group.arguments[0])), grid)
+        if outcome.shape is not truncated:  # the data speak only of those who reached the first entry
+            reached = group.shape.log_between(group.arguments[0], INF, inclusive=ONE)
+            fitted = np.minimum(fitted / group.average(ops.exp(reached), np.array([origin])), 1)
+        axes.plot(grid, fitted, color=colour, linewidth=2, alpha=0.85, label=label)
     axes.plot([], [], mark, color=GREY, linewidth=1, label=method)
     name = ", ".join(map(outcome.label, range(len(outcome.observed))))
     axes.set(xlabel=name, ylabel="survival", ylim=(0, 1.02))
@@ -82,8 +85,9 @@ def _estimate(outcome: Outcome, right_only: bool) -> tuple[Array, Array, float]:
         left, right = (outcome.by_row(flag) != 0 for flag in (law.left, law.right))
         lows = lows - right * law.discrete  # X >= y is X > y - 1 for a count
         if right_only:
-            entries = np.minimum(entries, lows)
-            return *kaplan_meier(lows, ~right, outcome.weights, entries), float(entries.min())
+            return *kaplan_meier(lows, ~right, outcome.weights, np.minimum(entries, lows)), float(
+                entries.min()
+            )
         lows, highs = np.where(left, -np.inf, lows), np.where(right, np.inf, highs)
     lows, highs = np.where(np.isnan(lows), -np.inf, lows), np.where(np.isnan(highs), np.inf, highs)
     return *turnbull(lows, highs, outcome.weights), float(entries.min())
@@ -105,5 +109,5 @@ def _groups(outcome: Outcome) -> tuple[dict[str, Outcome], str | None]:
     return groups, literal(covariate.name)
 
 
-def _thinned(values: Array) -> Array:
-    return values[np.unique(np.linspace(0, len(values) - 1, _MOST_STEPS).round().astype(int))]
+def _thinned(count: int) -> Indices:
+    return np.unique(np.linspace(0, count - 1, _MOST_STEPS).round().astype(np.intp))
