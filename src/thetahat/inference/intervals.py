@@ -13,7 +13,7 @@ from thetahat.inference.profile_surface import Peak, likelihood_step
 from thetahat.inference.profiles import Curve, Profiler
 from thetahat.inference.result import Result
 
-NO_LIKELIHOOD = "Wald, for want of a likelihood"
+NO_LIKELIHOOD = "Wald: there is no likelihood to profile"
 
 
 @dataclass(eq=False)
@@ -54,16 +54,16 @@ class Profiling:
         step = likelihood_step(result, frozenset([symbol]))
         if step is None:
             low, high = wald_ends(result.values[place], result.se[place], self._level)[:, 0]
-            remark = "none, as it is fixed" if symbol in result.run.settings.fixed else NO_LIKELIHOOD
+            remark = "none: it is fixed" if symbol in result.run.settings.fixed else NO_LIKELIHOOD
         elif lacks_a_footing(result, step):
-            low, high, remark = math.nan, math.nan, "none, as it rests on an estimate with no standard error"
+            low, high, remark = math.nan, math.nan, "none: it rests on an estimate with no standard error"
         else:
             if step not in self._peaks:
                 self._peaks[step] = Peak(result, step)
             profiler = Profiler(self._peaks[step], step.task.free.index(symbol), self._level)
             (low, high), remark = profiler.interval(), profiler.remark
             if profiler.is_doubtful and math.isfinite(min(abs(low), abs(high))):
-                found.warnings.append(f"The interval for {symbol.name} is from {remark}.")
+                found.warnings.append(f"The interval for {symbol.name} may be too narrow, as it is {remark}.")
         found.ends.append((float(low), float(high)))
         if remark:
             found.remarks[symbol.name] = remark
@@ -74,23 +74,23 @@ class Profiling:
         return self.intervals
 
 
+@np.errstate(all="ignore")
 def profile_intervals(result: Result, places: Sequence[int], level: float) -> Intervals:
     profiling = Profiling(result, level)
-    with np.errstate(all="ignore"):
-        for place in places:
-            profiling.add(place)
+    for place in places:
+        profiling.add(place)
     return profiling.finish()
 
 
+@np.errstate(all="ignore")
 def profile_curve(result: Result, place: int, level: float) -> tuple[Intervals, Curve]:
     """Return one parameter's interval and curve; with no likelihood, the curve is Wald's parabola."""
     profiling, estimate, error = Profiling(result, level), result.values[place], result.se[place]
     wald_cutoff = float(ndtri((1 - level) / 2)) ** 2 / 2
-    with np.errstate(all="ignore"):
-        if profiler := profiling.add(place):
-            (values, falls), cutoff = profiler.curve(), profiler.cutoff
-        else:
-            steps = np.linspace(-1.3, 1.3, 61) * math.sqrt(2 * wald_cutoff)
-            values, falls, cutoff = estimate + error * steps, steps**2 / 2, wald_cutoff
-        parabola = ((values - estimate) / error) ** 2 / 2 * cutoff / wald_cutoff
+    if profiler := profiling.add(place):
+        (values, falls), cutoff = profiler.curve(), profiler.cutoff
+    else:
+        steps = np.linspace(-1.3, 1.3, 61) * math.sqrt(2 * wald_cutoff)
+        values, falls, cutoff = estimate + error * steps, steps**2 / 2, wald_cutoff
+    parabola = ((values - estimate) / error) ** 2 / 2 * cutoff / wald_cutoff
     return profiling.finish(), Curve(values, falls, parabola, cutoff)

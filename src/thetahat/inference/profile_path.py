@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.inference.profile_surface import Peak, Section
+from thetahat.inference.profile_surface import Peak, Section, standing
 from thetahat.solver.step import newton_step
 from thetahat.solver.trust_region import Quadratic
 
@@ -96,12 +96,12 @@ class Path:
         held = np.where(self._axis, place, last.point)
         lanes = np.unique(np.where(self._frozen, held, starts), axis=0)
         found = surface.climb(lanes, frozen=self._frozen)
-        heights = self._section.heights(found, np.zeros(len(lanes), dtype=np.intp))
+        strict, heights = standing(surface, found, self._section.anchors)
         found = found.take([int(np.argmax(heights if heights.max() > -np.inf else found.values))])
         if not self._smooth and found.values[0] > -np.inf:
             found = surface.sharpen(found.points, frozen=self._frozen)[1]
         point, value = found.points[0], float(found.values[0])
-        self._peak.visit(float(heights.max()) if self._smooth else value, surface, point)
+        self._peak.visit(min(value, float(strict.max())), surface, point)
         run = np.float64(place - bases[0].place)
         chord = (point - bases[0].point) / run if run else self._axis
         spot = Spot(place, point, value, chord, float((value - bases[0].value) / run))

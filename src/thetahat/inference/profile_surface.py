@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from thetahat.arrays import Array, Indices, Mask
+from thetahat.arrays import Array, Mask
 from thetahat.errors import ModelError
 from thetahat.estimation.candidates import Candidates
 from thetahat.estimation.diagnoses.unbounded import is_spurious, on_a_spike
@@ -103,18 +103,24 @@ class Peak:
         weights = np.linalg.eigvals(np.linalg.solve(naive / units, corrected / units)).real
         return np.sort(np.maximum(weights, 0))[::-1]
 
+    @cached_property
+    def edges(self) -> Array:
+        """Return the slopes and then the offset (M, P + 1) of each bound that a support's end sets."""
+        region = self.surface.region
+        moving = any(law.distribution.edges() for law, _ in self.surface.plan.laws)
+        return np.column_stack([region.slopes, region.offsets[0]])[np.array(region.from_data, bool) & moving]
+
     def edge_reference(self, forms: Array) -> Reference | None:
         """Return the law of twice the fall, if the ends of a support alone decide some of these forms.
 
         The gap between such an end and the nearest row is exponential, and so is the fall across it: each
         end that pushes a form the same way adds two degrees of freedom.
         """
-        region = self.surface.region
-        if self.regular.all() or not any(law.distribution.edges() for law, _ in self.surface.plan.laws):
-            return None
         values = np.where(np.isfinite(self.values), self.values, self.points)
-        reached = region.slopes @ values + region.offsets[0] <= 1e-11 * np.abs(region.slopes) @ np.abs(values)
-        edges = region.slopes[reached & np.array(region.from_data, dtype=bool)]
+        slopes, offsets = self.edges[:, :-1], self.edges[:, -1]
+        edges = slopes[slopes @ values + offsets <= 1e-14 * np.abs(slopes) @ np.abs(values)]
+        if self.regular.all() or not len(edges):
+            return None
         shares = forms @ np.linalg.pinv(edges)
         decided = (np.abs(shares @ edges - forms) <= 1e-9 * np.abs(forms).max(axis=1)[:, None]).all(axis=1)
         if not decided.any():
@@ -164,14 +170,19 @@ class Section:
     def at_limits(self, points: Array) -> Mask:
         return np.asarray(self.surface.scales.logarithmic & (np.abs(points - self.anchors[0]) > _FAR))
 
-    def heights(self, found: Solution, replicates: Indices) -> Array:
-        """Return the lanes' values, with -inf for a spike, which the fit itself would not accept either."""
-        surface, count = self.surface, len(self.anchors)
-        rejected = on_a_spike(found, surface.scales, self.anchors[replicates])
-        if not surface.plan.single_peak:
-            # Each replicate has equally many lanes, and they take turns.
-            for first in range(0, len(replicates), count):
-                turn = slice(first, first + count)
-                values = surface.task.values(surface.to_user(found.points[turn], replicates[turn]))
-                rejected[turn] |= is_spurious(surface.plan, surface.task, values)
-        return np.where(rejected, -np.inf, found.values)
+
+def standing(surface: Surface, found: Solution, origins: Array) -> tuple[Array, Array]:
+    """Return the heights (T, R) of lanes that take turns among R replicates, with -inf for each spike.
+
+    In the first array a spurious maximum is -inf too, as it is never a fit's estimate. The second lets it
+    stand where no lane did better, since what is held may leave a mixture's component with no rows.
+    """
+    everyone = np.arange(len(origins))
+    spikes = on_a_spike(found, surface.scales, np.resize(origins, found.points.shape))
+    heights = np.where(spikes, -np.inf, found.values).reshape(-1, len(origins))
+    if surface.plan.single_peak:
+        return heights, heights
+    turns = found.points.reshape(len(heights), *origins.shape)
+    values = (surface.task.values(surface.to_user(points, everyone)) for points in turns)
+    strict = np.where([is_spurious(surface.plan, surface.task, v) for v in values], -np.inf, heights)
+    return strict, np.where((strict > -np.inf).any(axis=0), strict, heights)

@@ -28,19 +28,19 @@ class Curve:
 
 
 def calibration(peak: Peak, forms: Array) -> tuple[Reference, str]:
-    """Return the law of twice the fall in these forms, and a remark if it is not the usual one."""
+    """Return the law of twice the fall in these forms, and a remark, "tag: detail", if it is unusual."""
     edge, weights = peak.edge_reference(forms), peak.weights(forms)
     reference = edge or Reference(np.ones(len(forms)) if weights is None else weights)
     if weights is None:
-        return reference, (
-            f"{reference}, NOT adjusted for the {peak.result.kind} covariance, which has no value here, so it "
-            "may well be too narrow"
+        return (
+            reference,
+            f"not adjusted: with no standard error, the {peak.result.kind} correction is unknown",
         )
     if edge:
-        return reference, f"{reference}, as at the end of a support"
+        return reference, f"end of a support: {reference}"
     if not peak.regular[forms.any(axis=0)].all() and peak.step.estimates.statuses[0] == "converged":
-        return reference, f"{reference}, which is only a rough guide at a nonregular maximum"
-    return reference, str(reference) if peak.is_corrected else ""
+        return reference, f"approximate: {reference} is only a rough guide at a nonregular maximum"
+    return reference, f"adjusted: {reference}" if peak.is_corrected else ""
 
 
 class Profiler:

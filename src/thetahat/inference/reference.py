@@ -49,7 +49,7 @@ class Reference:
             law = f"chi-square({self.df})"
         if np.ptp(self.weights) > 0:
             return f"{law} with weights {', '.join(f'{weight:.4g}' for weight in self.weights)}"
-        return law if self.scale == 1 else f"{law}, adjusted by the factor {self.scale:.4g}"
+        return law if self.scale == 1 else f"{law} times the factor {self.scale:.4g}"
 
 
 def _tail(weights: Array, x: float) -> float:
