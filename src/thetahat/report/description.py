@@ -1,6 +1,7 @@
 """All that is said about a fit, as plain data. The text, the page and the JSON are renderings of it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,6 +71,7 @@ class Description:
     cov_kind: Kind
     interval_method: str
     interval_level: float
+    interval_remarks: Mapping[str, str]
     parameters: tuple[Parameter, ...]
     diagnoses: tuple[Diagnosis, ...]
     maxima: tuple[Maximum, ...]
@@ -102,6 +104,7 @@ def describe(result: Result, intervals: Intervals | None = None) -> Description:
         cov_kind=result.kind,
         interval_method=intervals.method,
         interval_level=intervals.level,
+        interval_remarks=intervals.remarks,
         parameters=_parameters(result, intervals),
         diagnoses=result.diagnoses,
         maxima=result.maxima,

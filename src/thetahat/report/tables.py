@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from thetahat.arrays import Array
@@ -21,13 +21,14 @@ if TYPE_CHECKING:
 class Intervals:
     """The ends (P,) of an interval for each of a result's `names`, NaN where there is none.
 
-    `method` is "wald", "profile" or "bootstrap".
+    `method` is "wald", "profile" or "bootstrap". `remarks` say, by name, how an interval departs from it.
     """
 
     lower: Array
     upper: Array
     method: str = "wald"
     level: float = 0.95
+    remarks: Mapping[str, str] = field(default_factory=dict)
 
 
 def wald_intervals(result: Result) -> Intervals:

@@ -58,7 +58,7 @@ def in_words(fit: Description) -> Summary:
         [(label, printable(text)) for label, text in _facts(fit) if text],
         ["parameter", *columns],
         list(_rows(fit, list(zip(*columns.values())))),
-        [(found.code, printable(found.message)) for found in fit.diagnoses],
+        [(label, printable(text)) for label, text in _notes(fit)],
         [printable(line) for line in _other_maxima(fit)],
     )
 
@@ -163,6 +163,13 @@ def _rows(fit: Description, cells: Sequence[Sequence[str]]) -> Iterator[list[str
         elif fit.staged:
             yield [f"Stage {stage}, by {_METHODS[method]}"]
         yield from (["  " * fit.staged + printable(parameter.name), *row] for parameter, row in members)
+
+
+def _notes(fit: Description) -> Iterator[tuple[str, str]]:
+    yield from ((found.code, found.message) for found in fit.diagnoses)
+    remarks = fit.interval_remarks
+    for remark in dict.fromkeys(remarks.values()):
+        yield "intervals", f"For {listed(name for name in remarks if remarks[name] == remark)}: {remark}."
 
 
 def _other_maxima(fit: Description) -> Iterator[str]:
