@@ -1,7 +1,6 @@
 """Corrected 95% Wald intervals cover; the naive ones would not."""
 
 import numpy as np
-from scipy import special
 
 from thetahat.data import as_table
 from thetahat.estimation.run import Plugin, Settings
@@ -52,10 +51,9 @@ def test_heckman():
 
 def test_rank_copula():
     rng = np.random.default_rng(2)
-    frailty = rng.gamma(1 / 2, size=(REPS, N))
-    x, y = (1 + rng.exponential(size=(2, REPS, N)) / frailty) ** (-1 / 2)
-    spec = ["u := ecdf(x); v := ecdf(y)", "(u, v) ~ ClaytonCopula(theta)"]
-    check(spec, {"x": special.ndtri(x), "y": y}, "theta", 2)
+    x, noise = rng.normal(size=(2, REPS, N))
+    spec = ["u := ecdf(x); v := ecdf(y)", "(u, v) ~ GaussianCopula(rho)"]
+    check(spec, {"x": np.exp(x), "y": 0.8 * x + 0.6 * noise}, "rho", 0.8)
 
 
 def test_independent_plugin():

@@ -128,7 +128,7 @@ def _screened(task: Task) -> Array:
     for symbol in symbols_of(exprs, COLUMN):
         x = few.columns[symbol]
         if (x := x[np.isfinite(x)]).size:
-            pool += [np.median(x), *(x.std() ** np.array([-1, 1, 2]) if x.std() else ())]
+            pool += [float(np.median(x)), *(x.std() ** np.array([-1, 1, 2]) if x.std() else ())]
     rng, shape = np.random.default_rng(task.seed), (_DRAWS, len(task.free))
     draws = rng.choice(pool, shape) * np.exp(rng.normal(size=shape) * rng.choice([0, 0.3, 1], (_DRAWS, 1)))
     draws = rng.permutation(np.unique(draws, axis=0))
@@ -150,13 +150,11 @@ def _totals(task: Task, points: Array) -> Array:
 def _newton(task: Task, starts: Array) -> _Attempt:
     assert isinstance(task.stage, Equations)
     exprs, sample, lanes = equation_rows(task.stage), task.sample, np.arange(len(starts))
-    chart = Coordinates(inequalities(slacks_of((), (), task.constraints, frozenset(task.free)), task))
+    slacks, _ = slacks_of((), (), task.constraints, frozenset(task.free))
+    chart = Coordinates(inequalities(slacks, task))
     here = chart.from_points(starts, lanes)
-    totals, moving, first = (
-        _totals(task, chart.to_points(here, lanes)),
-        np.ones(len(starts), dtype=bool),
-        None,
-    )
+    totals = _totals(task, chart.to_points(here, lanes))
+    moving, first = np.ones(len(starts), dtype=bool), None
     for remaining in range(_ITERATIONS, -1, -1):
         (sums, sizes), local = totals, chart.linearised(here, lanes)
         jacobian = summed_jacobian(exprs, task.free, task.values(local.points), sample)

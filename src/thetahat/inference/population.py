@@ -1,6 +1,6 @@
 """A model's whole population at given parameters, as a sample whose weights are probabilities."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,27 +8,14 @@ import numpy as np
 from thetahat.arrays import Array, Indices
 from thetahat.errors import ModelError
 from thetahat.expectation import weighted_blocks
-from thetahat.graph import COLUMN, Expr, Op, Values, column, evaluate, ops
+from thetahat.graph import Expr, Values, column, evaluate
+from thetahat.inference.inversion import solved
 from thetahat.inference.joint import law_key, margins_of, outcomes
 from thetahat.language.model import Term
 from thetahat.language.sample import Sample
 
 _MOST_CELLS = 100_000_000
 _REMOTE = 1e-14  # a copula's points of less weight lie where a distribution function rounds to 1
-
-# Each undoes an operation: given its result and its other argument, for the outcome on the left or right.
-_INVERSES: Mapping[tuple[Op, int], Callable[..., Expr]] = {
-    (ops.log, 0): ops.exp,
-    (ops.log1p, 0): ops.expm1,
-    (ops.negative, 0): ops.negative,
-    (ops.add, 0): ops.subtract,
-    (ops.add, 1): ops.subtract,
-    (ops.subtract, 0): ops.add,
-    (ops.subtract, 1): lambda result, other: other - result,
-    (ops.multiply, 0): ops.divide,
-    (ops.multiply, 1): ops.divide,
-    (ops.divide, 0): ops.multiply,
-}
 
 _Block = tuple[Indices, dict[Expr, Any], Array]
 
@@ -87,22 +74,13 @@ def _draw(term: Term, values: Values, holds: np.ndarray) -> Iterator[_Block]:
             observed = tuple(margin.observed[0] for margin in margins)
             drawn = [margin.distribution.quantile(u[near], found) for margin, u in zip(margins, drawn)]
         for expr, side, value in zip(observed, sides, drawn):
-            outcome, inverse = _solved(expr, side, term)
+            if (solution := solved(expr, side)) is None:
+                raise _unsolved(term)
+            outcome, inverse = solution
             found[outcome] = evaluate([inverse], {**found, side: value})[0]
         if margins and not np.allclose(evaluate(law.observed, found), [found[u] for u in sides], atol=1e-6):
             raise _unsolved(term)
         yield chosen[rows], found, chances
-
-
-def _solved(expr: Expr, result: Expr, term: Term) -> tuple[Expr, Expr]:
-    """Return the column beneath an observed expression, and its value given the expression's `result`."""
-    while expr.op is not COLUMN:
-        places = [place for place, arg in enumerate(expr.args) if arg.varies]
-        if len(places) != 1 or (expr.op, places[0]) not in _INVERSES:
-            raise _unsolved(term)
-        result = _INVERSES[expr.op, places[0]](result, *(arg for arg in expr.args if not arg.varies))
-        expr = expr.args[places[0]]
-    return expr, result
 
 
 def _unsolved(term: Term) -> ModelError:

@@ -25,11 +25,12 @@ from thetahat.inference.joint import joint_model, outcomes, stated_terms
 from thetahat.inference.kinds import without_formula
 from thetahat.inference.links import is_likelihood, likelihood_link, other_links
 from thetahat.inference.population import population
-from thetahat.language.binding import bind, columns_of
+from thetahat.language.binding import columns_of
 from thetahat.language.model import Model, Moment, OpaqueStatistic, Ranks, Term
 from thetahat.language.reading import mentioned_names, read_model
 from thetahat.language.sample import Sample
 from thetahat.language.tokens import listing
+from thetahat.simulation.design import covariates_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -176,9 +177,7 @@ def _mentioned(specs: Iterable[object]) -> list[str]:
 
 def _covariates(model: Model, table: Table, drawn: set[Expr]) -> Sample:
     """Return the checked covariates, as rows of equal probability."""
-    sources = {symbol: source for symbol, source in model.sources.items() if symbol not in drawn}
-    reader = OpaqueStatistic(parameters=(), source="", call=np.asarray, columns=tuple(sources))
-    columns = dict(bind(replace(model, stages=(reader,), sources=sources), table).columns)
+    columns = dict(covariates_of(model, table, [model.sources[symbol].name for symbol in drawn]).columns)
     # A column that only an estimator uses, such as an instrument, needs every row kept apart too.
     columns[column("`row")] = np.arange(table.size, dtype=float)
     return Sample(columns, table.size, frequencies=np.full(table.size, 1 / table.size))
