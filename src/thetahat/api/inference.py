@@ -264,11 +264,8 @@ class Region:
         return plot_region(self.names, self._estimate, parts)
 
     def __repr__(self) -> str:
-        header = ["level", *(f"{end} {name}" for name in self.names for end in ("least", "greatest"))]
-        points = {level: np.concatenate(parts) for level, parts in self._parts.items()}
-        rows = [[_percent(level), *np.ravel([x.min(0), x.max(0)], "F")] for level, x in points.items()]
-        title = _lines(f"Joint region for {listed(self.names)}", f"Method: {self.method}.", *self.notes)
-        return f"{title}\n{text_table(header, rows)}"
+        title = f"Joint region for {listed(self.names)} at {listed(map(_percent, self._parts))}"
+        return _lines(title, f"Method: {self.method}.", *self.notes, "See plot() or to_frame().")
 
 
 def region(result: Result, first: str, second: str, levels: float | Sequence[float]) -> Region:

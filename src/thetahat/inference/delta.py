@@ -36,7 +36,7 @@ def delta(result: Result, exprs: Sequence[Expr]) -> tuple[Array, Array]:
     )
     slopes[~valid] = 0
     matrix = np.nan_to_num(result.covariance)
-    covariance = slopes @ matrix @ slopes.T
+    covariance: Array = slopes @ matrix @ slopes.T
     rounding = _EPSILON * np.vecdot(np.abs(slopes) @ np.abs(matrix), np.abs(slopes))
     if (rounding > 1e-8 * covariance.diagonal()).any():
         if _is_plain(result):

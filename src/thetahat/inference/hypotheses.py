@@ -219,7 +219,7 @@ class Null:
         _, (gradient,), (hessian,) = surface.objective(working, np.zeros(1, dtype=np.intp))
         basis, parameters = surface.basis, surface.to_user(point)
         limits = fit.section.at_limits(point[0]) & ~fit.section.frozen
-        regular = ~(surface.coordinates.forms[limits] @ basis.from_user).any(axis=0)
+        regular = np.count_nonzero(surface.coordinates.forms[limits] @ basis.from_user, axis=0) == 0
         expected = has_expectations(surface.plan)
         if not expected and not surface.plan.kinks:
             kept = regular[basis.owners]

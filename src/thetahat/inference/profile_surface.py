@@ -108,7 +108,8 @@ class Peak:
         """Return the slopes and then the offset (M, P + 1) of each bound that a support's end sets."""
         region = self.surface.region
         moving = any(law.distribution.edges() for law, _ in self.surface.plan.laws)
-        return np.column_stack([region.slopes, region.offsets[0]])[np.array(region.from_data, bool) & moving]
+        bounds = np.column_stack([region.slopes, region.offsets[0]])
+        return np.asarray(bounds[np.array(region.from_data, bool) & moving])
 
     def edge_reference(self, forms: Array) -> Reference | None:
         """Return the law of twice the fall, if the ends of a support alone decide some of these forms.
@@ -183,6 +184,6 @@ def standing(surface: Surface, found: Solution, origins: Array) -> tuple[Array, 
     if surface.plan.single_peak:
         return heights, heights
     turns = found.points.reshape(len(heights), *origins.shape)
-    values = (surface.task.values(surface.to_user(points, everyone)) for points in turns)
-    strict = np.where([is_spurious(surface.plan, surface.task, v) for v in values], -np.inf, heights)
+    spurious = [is_spurious(surface.task, surface.to_user(points, everyone)) for points in turns]
+    strict = np.where(spurious, -np.inf, heights)
     return strict, np.where((strict > -np.inf).any(axis=0), strict, heights)

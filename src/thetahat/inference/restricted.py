@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from thetahat.arrays import Array, Indices, Mask
+from thetahat.arrays import Array, Indices
 from thetahat.estimation.candidates import Candidates
 from thetahat.estimation.objective import Objective
 from thetahat.estimation.search import search
@@ -46,7 +46,7 @@ class NullFit:
         """Return -1 or 1 for each linear form that is held at the lower or upper end of its range, else 0."""
         levels = self.restriction.levels
         ends = np.reshape([self.section.ends(k, levels[:k]) for k in range(len(levels))], (-1, 2))
-        return np.diff(np.isclose(levels[:, None], ends, rtol=1e-14, atol=0).astype(np.intp))[:, 0]
+        return np.asarray(np.isclose(levels[:, None], ends, rtol=1e-14, atol=0) @ [-1, 1])
 
     def search(self, starts: Array) -> None:
         """Climb from the given `starts` (T, R, P) in the section's coordinates, and from others if need be."""
@@ -104,7 +104,7 @@ class NullFit:
         cheap = sample.size * sample.replicates <= _FEW_CELLS and not self.restriction.curved
         parts = candidates.ordinary({}), candidates.varied(_STARTS if cheap else _FEW_STARTS, self.surface)
         starts, owners = (np.concatenate(part) for part in zip(*parts))
-        by_replicate = starts[np.argsort(owners, kind="stable")]
+        by_replicate = np.asarray(starts[np.argsort(owners, kind="stable")], dtype=float)
         return by_replicate.reshape(sample.replicates, -1, starts.shape[1]).swapaxes(0, 1)
 
     def _along_curves(self, points: Array) -> Solution:
@@ -112,7 +112,6 @@ class NullFit:
         surface, everyone = copy.copy(self.surface), np.arange(len(points))
         surface.objective = penalised = _Penalised(self.surface.objective, self.restriction, len(points))
         values, sizes = self._misses(points)
-        met: Mask = np.zeros(len(points), dtype=bool)
         for turn in range(_ROUNDS):
             penalised.stiffness = (1e4 if turn else 1e2) / sizes**2
             found = surface.climb(points, everyone, frozen=self.section.frozen, iterations=60)
@@ -145,7 +144,8 @@ class _Penalised:
         self._used = [j for j, s in enumerate(self._symbols) if any(s in g.symbols for g in self._curved)]
         used = [self._symbols[j] for j in self._used]
         self._bends = [hessian(gradient(g, used), used) for g in self._curved]
-        self.multipliers, self.stiffness = np.zeros((2, replicates, len(self._curved)))
+        self.multipliers: Array = np.zeros((replicates, len(self._curved)))
+        self.stiffness: Array = np.zeros_like(self.multipliers)
 
     def __call__(self, points: Array, replicates: Indices, widths: Array | None = None) -> Quadratic:
         values, gradients, hessians = self._plain(points, replicates, widths)

@@ -30,7 +30,9 @@ def plot_region(names: Sequence[str], estimate: Array, parts: Mapping[str, Seque
     """`parts` has the outlines under each label, the widest level first. An open side runs off the axes."""
     drawn, (axes,) = figure()
     points = np.concatenate([outline for outlines in parts.values() for outline in outlines])
-    low, high = np.transpose([_view(values) for values in points.T])
+    left, right = _view(points[:, 0])
+    within = (left <= points[:, 0]) & (points[:, 0] <= right)
+    low, high = np.transpose([(left, right), _view(points[within, 1])])
     handles = []
     for depth, (label, outlines) in zip(np.linspace(0, 0.55, len(parts) + 1)[1:], parts.items()):
         shade = tuple(1 - depth * (1 - np.array(to_rgb(BLUE))))
