@@ -54,7 +54,7 @@ def _scores(law: Law, values: Values, rng: np.random.Generator, size: int) -> It
             scores.append((y - mean - ops.total(a * z for a, z in zip(row, scores))) / row[-1])
         yield from compute(scores, values)
         return
-    low, high = _known_range(law, values, size)
+    low, high = known_range(law, values, size)
     below, above = log_tails(whole.uncensored(), high, values)
     if (low < high).any():
         share = 1 - rng.random(size)
@@ -66,10 +66,10 @@ def _scores(law: Law, values: Values, rng: np.random.Generator, size: int) -> It
     yield np.where(below < above, 1, -1) * special.ndtri_exp(np.minimum(below, above))
 
 
-def _known_range(law: Law, values: Values, size: int) -> tuple[Array, Array]:
+def known_range(law: Law, values: Values, shape: int | tuple[int, int]) -> tuple[Array, Array]:
     """Return the ends of (low, high], in which each outcome lies. They are equal for a point of no mass."""
     whole, inner = law.distribution, law.distribution.uncensored()
-    observed = [np.broadcast_to(y, size) for y in compute(law.observed, values)]
+    observed = [np.broadcast_to(y, shape) for y in compute(law.observed, values)]
     low = high = observed[-1]
     if inner.discrete or inner.mixed:
         low = np.ceil(high) - 1 if inner.discrete else np.nextafter(high, -np.inf)
