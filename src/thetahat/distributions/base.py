@@ -131,6 +131,10 @@ class Distribution(ABC):
         """Return an argument that shrinks a continuous law onto a point as it nears 0 or infinity."""
         return None
 
+    def whole_arguments(self) -> Sequence[Expr]:
+        """Return the arguments that must be whole numbers."""
+        return ()
+
     def angles(self) -> Sequence[Expr]:
         """Return the arguments that matter only modulo 2π, and are reported in (-π, π]."""
         return ()

@@ -73,6 +73,9 @@ class Combinator(Distribution):
     def spread(self) -> Expr:
         return total(part.spread() for part in self.parts)
 
+    def whole_arguments(self) -> Sequence[Expr]:
+        return [argument for part in self.parts for argument in part.whole_arguments()]
+
     def angles(self) -> Sequence[Expr]:
         return [angle for part in self.parts for angle in part.angles()]
 

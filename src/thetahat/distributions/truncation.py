@@ -126,6 +126,9 @@ class Shifted(Combinator):
         if self.discrete and is_whole(self.by) is ZERO:
             raise ModelError(f"{law.name} is discrete, so it can be shifted only by a whole number.")
 
+    def whole_arguments(self) -> Sequence[Expr]:
+        return [*super().whole_arguments(), *[self.by] * self.discrete]
+
     def _moved(self, x: Expr, by: Expr) -> Expr:
         return x if abs(x) is INF else x + by
 

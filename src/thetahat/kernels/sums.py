@@ -31,6 +31,7 @@ class Sums:
         self._arguments = expr, tuple(scalars), tuple(predictors), tuple(constants)
         self._compiled = _compile(*self._arguments)
         self.columns = self._compiled.columns
+        self.cost = self._compiled.kernel.cost  # roughly, the nanoseconds that a row takes
 
     def __reduce__(self) -> tuple[type[Sums], tuple[Expr, Symbols, Symbols, Symbols]]:
         return Sums, self._arguments
