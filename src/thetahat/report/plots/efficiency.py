@@ -16,6 +16,7 @@ from thetahat.report.plots.canvas import GREY, PALETTE, figure, in_pairs, litera
 from thetahat.report.plots.marks import legend, name_levels
 from thetahat.report.tables import number
 
+_STYLES = ".-", ".--", ".:", ".-."  # so that a curve does not hide an equal one
 _MOST_PANELS, _MOST_LABELLED_CELLS, _MOST_TICKS = 16, 64, 8
 
 
@@ -38,14 +39,13 @@ def _curves(axes: Sequence[str], rivals: pd.DataFrame, names: Sequence[str]) -> 
     (across,) = axes
     drawn, panels = in_pairs(len(names))
     for panel, name in zip(panels, names):
-        panel.axhline(1, color=GREY, linestyle="--", linewidth=1, label="MLE")
+        panel.axhline(1, color=GREY, linewidth=1, label="MLE")
         for k, (estimator, rows) in enumerate(rivals.groupby("estimator", sort=False)):
             own = rows[rows["parameter"] == name].sort_values(across)
             if len(own):
-                colour = PALETTE[k % len(PALETTE)]
-                panel.plot(own[across], own["efficiency"], ".-", color=colour, label=literal(estimator))
+                style, colour = _STYLES[k % len(_STYLES)], PALETTE[k % len(PALETTE)]
+                panel.plot(own[across], own["efficiency"], style, color=colour, label=literal(estimator))
         panel.set(xlabel=literal(across), ylabel=f"efficiency for {literal(name)}")
-        panel.set_ylim(0, 1.05 * panel.dataLim.y1)
         panel.yaxis.set_major_formatter(PercentFormatter(1))
         legend(panel)
     return drawn
@@ -55,22 +55,24 @@ def _cells(axes: Sequence[str], rivals: pd.DataFrame, names: Sequence[str]) -> F
     """Give each point of the grid a cell of equal size, so that uneven grids stay legible."""
     (across, up), estimators = axes, list(rivals["estimator"].unique())
     drawn, panels = figure(len(names), len(estimators))
-    shades = ScalarMappable(Normalize(0, 1), "viridis")
+    shown = rivals.loc[rivals["parameter"].isin(names), "efficiency"]
+    scale = Normalize(min(shown.min(), 0.9), max(shown.max(), 1))
     for panel, (name, estimator) in zip(panels, product(names, estimators)):
         own = rivals[(rivals["parameter"] == name) & (rivals["estimator"] == estimator)]
         if own.empty:
             panel.set_axis_off()
             continue
         grid = own.pivot_table(index=up, columns=across, values="efficiency")
-        panel.imshow(grid, origin="lower", aspect="auto", cmap=shades.cmap, vmin=0, vmax=1)
+        panel.imshow(grid, origin="lower", aspect="auto", cmap="viridis", norm=scale)
         if grid.size <= _MOST_LABELLED_CELLS:
             for row, column in np.argwhere(grid.notna()):
                 value = grid.to_numpy()[row, column]
-                ink = "white" if value < 0.6 else "black"
+                ink = "white" if scale(value) < 0.6 else "black"
                 panel.text(column, row, f"{value:.0%}", ha="center", va="center", color=ink, fontsize=8)
         name_levels(panel, "x", [number(value, 3) for value in grid.columns], _MOST_TICKS)
         name_levels(panel, "y", [number(value, 3) for value in grid.index], _MOST_TICKS)
         panel.set(xlabel=literal(across), ylabel=literal(up))
         panel.set_title(literal(f"{estimator}, for {name}"), fontsize=10)
+    shades = ScalarMappable(scale, "viridis")
     drawn.colorbar(shades, ax=panels, format=PercentFormatter(1), label="efficiency relative to the MLE")
     return drawn

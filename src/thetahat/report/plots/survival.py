@@ -32,7 +32,7 @@ def turnbull(lows: Array, highs: Array, weights: Array) -> tuple[Array, Array]:
     This is Turnbull's (1976) self-consistent estimate, on a grid of the ends that is thinned if they are many.
     """
     steps = np.unique(np.concatenate([ends[np.isfinite(ends)] for ends in (lows, highs)]))
-    steps = steps[_thinned(len(steps))]
+    steps = steps[_thinned(steps)]
     size = len(steps) + 1  # cell k is (steps[k - 1], steps[k]]
     last = np.searchsorted(steps, highs)
     first = np.minimum(np.searchsorted(steps, lows, side="right"), last)
@@ -60,7 +60,7 @@ def draw_survival(axes: Axes, outcome: Outcome) -> None:
     for (label, group), colour in zip(groups.items(), PALETTE):
         steps, alive, origin = _estimate(group, right_only)
         start = steps[0] - 0.5 if law.discrete else max(origin, steps[0] - (steps[-1] - steps[0]) / 20)
-        shown = _thinned(len(steps))
+        shown = _thinned(steps)
         x, y = steps[shown], alive[shown]
         if right_only:
             x, y = np.append(start, x), np.append(1, y)
@@ -109,5 +109,7 @@ def _groups(outcome: Outcome) -> tuple[dict[str, Outcome], str | None]:
     return groups, literal(covariate.name)
 
 
-def _thinned(count: int) -> Indices:
-    return np.unique(np.linspace(0, count - 1, _MOST_STEPS).round().astype(np.intp))
+def _thinned(times: Array) -> Indices:
+    """Return the places of some sorted times: spread evenly by rank, and by value for the sparse tails."""
+    by_rank = np.linspace(0, len(times) - 1, _MOST_STEPS).round().astype(np.intp)
+    return np.union1d(by_rank, np.searchsorted(times, np.linspace(times[0], times[-1], _MOST_STEPS)))
