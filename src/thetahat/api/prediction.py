@@ -36,3 +36,9 @@ def predict(result: Result, new: Any, what: str | None, quantile: float | None, 
 def residuals(result: Result, seed: int | None) -> pd.Series[float] | pd.DataFrame:
     frame = pd.DataFrame(quantile_residuals(result, seed), _index(result.table))
     return frame if frame.shape[1] > 1 else frame.iloc[:, 0]
+
+
+def check(result: Result) -> pd.DataFrame:
+    from thetahat.api.conditions import condition_table  # which needs much that predictions do not
+
+    return condition_table(result)

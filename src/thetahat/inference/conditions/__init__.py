@@ -1,0 +1,1 @@
+"""Numerical evidence on the regularity conditions A1 to A6 of Gong and Samaniego (1981)."""
