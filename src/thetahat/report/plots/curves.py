@@ -52,7 +52,8 @@ def draw_curves(axes: Axes, outcome: Outcome) -> None:
     if classes:
         title = outcome.label()
         for k, (level, colour) in enumerate(zip(classes, PALETTE)):
-            replace(curve, colour=colour, label=literal(level)).draw_class(k)
+            shift = 0.6 * ((k + 0.5) / len(classes) - 0.5) * bool(leading.levels)
+            replace(curve, colour=colour, label=literal(level), shift=shift).draw_class(k)
     elif split and split.levels:
         codes, title = outcome.values_of(split), literal(split.name)
         for code, colour in zip(np.unique(codes), PALETTE):
@@ -68,6 +69,7 @@ def draw_curves(axes: Axes, outcome: Outcome) -> None:
         curve.draw_mean()
     if leading.levels:
         name_levels(axes, "x", leading.levels)
+        axes.set_xlim(grid[0] - 0.5, grid[-1] + 0.5)
     if held:
         caption(axes, _held_text(held))
     axes.set_xlabel(literal(leading.name))
@@ -90,6 +92,7 @@ class _Curve:
     partial: bool
     colour: str = BLUE
     label: str | None = None
+    shift: float = 0.0  # sets classes side by side within a level
 
     def draw_class(self, k: int) -> None:
         cell = self.outcome.shape.logpdf(constant(k))
@@ -126,7 +129,7 @@ class _Curve:
         x, weights = outcome.values_of(self.leading), outcome.weights * outcome.by_row(_trials(outcome))
         count = int(np.clip(np.sqrt(outcome.count) / 2, 2, 20))
         groups = x.astype(np.intp) if factor else slices(x, weights, count)
-        across, up = (means_by(groups, each, weights) for each in (x, y))
+        across, up = (means_by(groups, each, weights) for each in (x + self.shift, y))
         label = None if self.label else "averages of the data"
         self.axes.plot(across, up, "o", color=self.colour, markerfacecolor="white", zorder=4, label=label)
         if self.partial:
@@ -134,7 +137,7 @@ class _Curve:
             self.axes.plot(across, up, "+", color=self.colour, zorder=5, label=label)
 
     def _band(self, inner: Expr, outer: Expr) -> None:
-        grid, colour, label = self.grid, self.colour, self.label or "fitted mean, 95% band"
+        grid, colour, label = self.grid + self.shift, self.colour, self.label or "fitted mean, 95% band"
         middle, _, lower, upper = Bands(self.outcome.result, 0.95)(inner, outer, self.values, len(grid)).T
         if self.leading.levels:
             self.axes.plot(grid, middle, "_", color=colour, markersize=16, markeredgewidth=2, label=label)
@@ -168,6 +171,6 @@ def _usual(outcome: Outcome, covariate: Covariate) -> float:
 
 def _held_text(held: dict[Covariate, float]) -> str:
     if len(held) > _MOST_NAMED:
-        return f"fitted with {len(held)} other covariates at their medians or commonest levels"
+        return f"fitted at the usual values of {len(held)} other covariates"
     settings = (f"{c.name} = {c.levels[int(x)] if c.levels else number(x, 3)}" for c, x in held.items())
     return literal(f"fitted at {', '.join(settings)}")

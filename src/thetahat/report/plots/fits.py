@@ -40,12 +40,14 @@ def _most_telling(result: Result) -> str:
     if separations(result):
         return "separation"
     last = result.model.stages[-1]
-    has_law = isinstance(last, Likelihood) and any(term.law for term in last.terms)
+    laws = [term.law for term in last.terms if term.law] if isinstance(last, Likelihood) else []
+    if any(law.distribution.dimension > 2 for law in laws):
+        return "residuals"
     # Over several parameters, as in a mixture, the data show more than a slice of the likelihood does.
     rivals = len(result.run.steps[-1].task.free) <= 2 and any(
         d.code == "multiple_maxima" for d in result.diagnoses
     )
-    return "likelihood" if (rivals or not has_law) and not math.isnan(result.loglik) else "fit"
+    return "likelihood" if (rivals or not laws) and not math.isnan(result.loglik) else "fit"
 
 
 def _plot_outcomes(result: Result) -> Figure:

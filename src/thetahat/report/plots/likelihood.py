@@ -11,6 +11,7 @@ from thetahat.errors import ModelError
 from thetahat.estimation.objective import objective_of
 from thetahat.estimation.plan import plan_of
 from thetahat.estimation.results import Maximum
+from thetahat.graph.expr import INDEX, postorder
 from thetahat.inference.intervals import profile_curve
 from thetahat.inference.links import is_likelihood
 from thetahat.inference.profiles import Curve
@@ -20,7 +21,7 @@ from thetahat.report.plots.canvas import BLUE, GREY, RED, in_pairs, literal
 from thetahat.report.plots.marks import MOST_PANELS
 
 _CHEAP_WORK = 200_000  # rows times parameters
-_INTEGRAL_WORK = 200  # of a law that integrates numerically, against one with a formula
+_LOOP_WORK = 200  # of a likelihood that sums or integrates within each row, against a plain formula
 _DEEPEST = 15.0  # the fall down to which the curve is followed to reach another maximum
 
 
@@ -28,8 +29,8 @@ def is_cheap(result: Result) -> bool:
     """Say whether several profiles take no more than a few seconds."""
     task = result.run.steps[-1].task
     passes = 2 * len(task.free) ** 2 if isinstance(task.stage, OpaqueLikelihood) else 1
-    if any(law.distribution.accuracy(*law.observed) is not None for law, _ in plan_of(task).laws):
-        passes = _INTEGRAL_WORK
+    if any(node.op is INDEX for node in postorder([plan_of(task).loglik])):
+        passes = _LOOP_WORK
     return max(task.sample.size, 10 * len(task.free)) * len(task.free) * passes <= _CHEAP_WORK
 
 
