@@ -165,3 +165,22 @@ def test_a_shorthand_gives_the_truth_of_a_derived_quantity():
 def test_refusals(options, reason):
     with pytest.raises(th.ModelError, match=reason):
         th.study("x ~ Poisson(m)", {"m": 1}, n=5, **options)
+
+
+def test_a_rare_level_of_a_drawn_factor_is_known_to_the_estimator():
+    estimators = {"factor": "y ~ Normal(linear(C(g)), 1)", "share": "p := mean(g)"}
+    study = th.study(
+        "g ~ Bernoulli(0.03); y ~ Normal(g, 1)", {}, n=10, reps=30, estimators=estimators, seed=3
+    )
+    absent = study.estimates["share", "p"] == 0
+    assert 0 < absent.sum() < 30
+    assert ((study.statuses.factor == "unidentified") == absent).all()
+
+
+def test_columns_that_are_aliased_in_every_sample_leave_the_rest_estimated():
+    model = "x ~ Normal(0, 1); y ~ Normal(x, 1)"
+    estimators = {"twice": "y ~ Normal(a + b*x + c*(2*x), s)", "once": "y ~ Normal(a + b*x, s)"}
+    study = th.study(model, {}, n=20, reps=5, estimators=estimators, seed=1)
+    assert (study.statuses.twice == "unidentified").all()
+    assert study.estimates.twice[["b", "c"]].isna().all(axis=None)
+    np.testing.assert_allclose(study.se.twice[["a", "s"]], study.se.once[["a", "s"]], rtol=1e-6)

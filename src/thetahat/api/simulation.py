@@ -111,8 +111,7 @@ def study(
     given = {str(name): _options(name, value) for name, value in (estimators or {}).items()}
     table = _covariates(n, data, [model, *(options["model"] for options in given.values())])
     design = read_design(model, params, table)
-    # Estimators are read against one sample, which tells them the columns' kinds and levels.
-    pilot = design.table_with(table, design.draw(np.random.default_rng(seed), 1))
+    pilot = design.pilot(table) if given else table
     contenders = {
         name: _contender(read_model(options["model"], pilot), options, design, table)
         for name, options in given.items()
@@ -181,6 +180,8 @@ def _simulated(design: Design, table: Table, data: Any, seed: int | None) -> pd.
         frame: pd.DataFrame = data.copy() if isinstance(data, pd.DataFrame) else data.to_pandas()
     else:
         cells = {name: np.nan if name in outcomes else _cells(table.column(name)) for name in table.names}
+        if isinstance(data, Mapping):  # whose columns keep their types
+            cells |= {name: data[name] for name in table.names if np.ndim(data.get(name, 0)) == 1}
         labels: Any = table.index()
         frame = pd.DataFrame(cells, index=labels)
     sources = design.model.sources

@@ -1,9 +1,8 @@
 """Replicates in seeded blocks, run here or by an executor. A block depends only on the seed and its index."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -15,7 +14,6 @@ from thetahat.estimation.plan import plan_of
 from thetahat.estimation.sequence import needs_of
 from thetahat.estimation.task import Task
 from thetahat.kernels import single_blas_thread
-from thetahat.kernels.threads import thread_count
 from thetahat.language.model import Likelihood, Model, OpaqueLikelihood, OpaqueStatistic, Stage
 from thetahat.language.sample import Sample
 
@@ -27,16 +25,13 @@ _Block: TypeAlias = tuple[int, range]
 _BLOCK_CELLS = 1 << 18
 _MOST_IN_BLOCK, _MOST_SEARCHED, _MOST_OPAQUE = 1024, 256, 32  # dearer fits go in smaller blocks
 _MOST_PENDING = 64
-_MOST_THREADS = 4  # more would only wait for the interpreter
-_QUICK = 0.2  # seconds; a thread cannot be interrupted, so it only gets blocks that end soon
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """Blocks of `size` replicates. They may share threads unless they call a function of the user's."""
+    """Blocks of `size` replicates."""
 
     size: int
-    threaded: bool = False
 
     @staticmethod
     def for_models(models: Iterable[Model], rows: int) -> "Blocks":
@@ -44,8 +39,7 @@ class Blocks:
         stages = [(model, stage) for model in models for stage in model.stages]
         most = min(_most_replicates(model, stage) for model, stage in stages)
         cells = max(rows, *(len(model.parameters) ** 2 for model, _ in stages))
-        size = max(1, min(most, _BLOCK_CELLS // cells))
-        return Blocks(size, threaded=size > 1 and most > _MOST_OPAQUE)
+        return Blocks(max(1, min(most, _BLOCK_CELLS // cells)))
 
     def run(
         self,
@@ -59,7 +53,8 @@ class Blocks:
         blocks = enumerate(
             range(first, min(first + self.size, count)) for first in range(0, count, self.size)
         )
-        done = self._here(job, seed, blocks) if executor is None else _submitted(executor, job, seed, blocks)
+        here = ((block, _run(job, seed, index, block)) for index, block in blocks)
+        done = here if executor is None else _submitted(executor, job, seed, blocks)
         results = []
         with closing(done):
             for block, found in done:
@@ -67,15 +62,6 @@ class Blocks:
                 if progress is not None:
                     progress(len(block))
         return results
-
-    def _here(self, job: Job[_Found], seed: int, blocks: Iterator[_Block]) -> Generator[tuple[range, _Found]]:
-        threads = min(thread_count(), _MOST_THREADS) if self.threaded else 1
-        for index, block in blocks:
-            began = time.perf_counter()
-            yield block, _run(job, seed, index, block)
-            if threads > 1 and time.perf_counter() - began < _QUICK:
-                with ThreadPoolExecutor(threads, "thetahat") as pool:
-                    yield from _submitted(pool, job, seed, blocks)
 
 
 def _most_replicates(model: Model, stage: Stage) -> int:

@@ -20,6 +20,8 @@ from thetahat.language.sample import Sample
 from thetahat.language.tokens import listing
 from thetahat.simulation.draws import derived_columns, drawn_columns, drawn_sample, names_in, recipes_of
 
+_PILOT_CELLS, _MOST_PILOTS = 1 << 15, 256
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -39,9 +41,17 @@ class Design:
             for name, symbol in drawn_columns(self.model).items()
         }
 
-    def table_with(self, table: Table, drawn: Sample) -> Table:
-        """Return `table` with one replicate's outcomes."""
-        outcomes = self.outcomes(drawn)
+    def pilot(self, table: Table) -> Table:
+        """Return `table` with one sample's outcomes, from which estimators learn the columns' kinds and levels.
+
+        Of several samples it takes the most varied, so that a rare level is not missed.
+        """
+        count = int(np.clip(_PILOT_CELLS // table.size, 1, _MOST_PILOTS))
+        drawn = self.draw(np.random.default_rng(0), count)
+        variety = np.zeros(count)
+        for outcome in self.outcomes(drawn).values():
+            variety += (np.diff(np.sort(outcome.values)) > 0).sum(axis=-1)
+        outcomes = self.outcomes(drawn.replicate(int(variety.argmax())))
         names = list(dict.fromkeys([*table.names, *outcomes]))
         return frame_table(names, lambda name: outcomes.get(name) or table.column(name), table.index())
 
