@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from dataclasses import replace
 
 from thetahat.api.fit import Fit
 from thetahat.api.fitting import fit
@@ -10,6 +11,7 @@ from thetahat.cli.outputs import check_output
 from thetahat.cli.plugin import read_plugin, with_digests
 from thetahat.cli.wording import CallError, as_flags
 from thetahat.errors import FitWarning
+from thetahat.inference.result import Result
 from thetahat.language.reading import mentioned_names, observed_names
 from thetahat.report.serial import to_json
 from thetahat.report.tables import Intervals
@@ -33,6 +35,8 @@ def run(call: Namespace) -> int:
             warnings.simplefilter("ignore", FitWarning)  # the summary says it all
         fitted = fit(stages, table, plugin=plugin, **columns, **options)
     result, intervals = fitted._result, _intervals(fitted, call)
+    if not call.json:
+        result = _with_flags(result)
     # The page comes first, so that a reader who closes the pipe does not lose it.
     if call.report is not None:
         from thetahat.report.html import write_report
@@ -42,7 +46,7 @@ def run(call: Namespace) -> int:
         used = dict.fromkeys(source.name for source in result.model.sources.values())
         print(with_digests(to_json(result, intervals), table, used))
     else:
-        print(as_flags(summary(result, intervals)))
+        print(summary(result, intervals))
     return 0 if fitted.status == "converged" else 1
 
 
@@ -54,6 +58,11 @@ def _intervals(fitted: Fit, call: Namespace) -> Intervals | None:
     if method == "bootstrap":
         ends = fitted.bootstrap(**given(call, "reps", "seed")).conf_int(level)
     else:
-        ends = fitted.conf_int(level, method)
+        ends = fitted.conf_int(level, call.intervals or "wald")
     ends = ends.reindex(fitted.params.index)
     return Intervals(ends["lower"].to_numpy(), ends["upper"].to_numpy(), method, level)
+
+
+def _with_flags(result: Result) -> Result:
+    notes = tuple(replace(note, message=as_flags(note.message)) for note in result.diagnoses)
+    return replace(result, run=replace(result.run, diagnoses={0: notes}))

@@ -4,13 +4,15 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from thetahat.cli.parsers import READER_FLAGS
 from thetahat.cli.wording import CallError
 from thetahat.data import Table, read_table
+from thetahat.errors import DataError
 
 _STAGE_BREAK = re.compile(r"^[ \t]*-{3,}[ \t]*$\n?", re.MULTILINE)
 _STATEMENT = re.compile(r"\S\s*[~=<>]=?\s*\S")
@@ -62,9 +64,19 @@ def read_text(path: str) -> str:
         raise CallError(f"{path} is not UTF-8 text. Save it with that encoding.") from None
 
 
-def read_data(call: Namespace, wanted: Iterable[str], observed: Iterable[str]) -> Table:
+def read_data(call: Namespace, wanted: Sequence[str], observed: Sequence[str]) -> Table:
     if call.file == "-" and sys.stdin.isatty():
         raise CallError("- stands for standard input, but nothing is piped in. Name a file.")
-    source = sys.stdin.buffer if call.file == "-" else call.file
-    flags = {name: getattr(call, name) for name in READER_FLAGS}
-    return read_table(source, wanted=wanted, observed=observed, **flags)
+    piped = sys.stdin.buffer.read() if call.file == "-" else None
+
+    def read(**changes: Any) -> Table:
+        source = call.file if piped is None else BytesIO(piped)
+        return read_table(source, wanted=wanted, observed=observed, **given(call, *READER_FLAGS) | changes)
+
+    try:
+        return read()
+    except DataError as error:
+        # The shell cannot tell a number from a name, and a sheet may well be called 2024.
+        if "There is no sheet" in str(error) and call.sheet.isdecimal():
+            return read(sheet=int(call.sheet))
+        raise

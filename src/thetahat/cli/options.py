@@ -65,13 +65,6 @@ def level(text: str) -> float:
     return float(text)
 
 
-def sheet(text: str) -> str | int:
-    """Read a position from 0, or a name; quotes make a name of a number."""
-    if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"":
-        return text[1:-1]
-    return int(text) if text.isdecimal() else text
-
-
 def assignments(text: str) -> list[tuple[str, float]]:
     pairs = []
     for piece in _pieces(text):
@@ -80,6 +73,10 @@ def assignments(text: str) -> list[tuple[str, float]]:
             raise argparse.ArgumentTypeError(f"it takes names with numbers, as in a=1,b=2.5, not {piece!r}")
         pairs.append((name.strip(), float(value)))
     return pairs
+
+
+def families(text: str) -> str | list[str]:
+    return text if text in ("counts", "continuous") else [piece.strip() for piece in _pieces(text)]
 
 
 def _pieces(text: str) -> Iterator[str]:

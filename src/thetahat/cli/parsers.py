@@ -3,12 +3,13 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
-from thetahat.cli.options import ByName, Parser, Version, assignments, level, sheet, whole
+from thetahat.cli.options import ByName, Parser, Version, assignments, families, level, whole
 from thetahat.cli.wording import nearest
 
 READER_FLAGS = ("sep", "decimal", "encoding", "skip", "names", "sheet")
 
 _FILE = "CSV or other text, Excel, Parquet or Stata; - for standard input"
+_MISSING = "refuse rows with an empty cell (default), or drop them"
 _COVARIANCES = ("hessian", "opg", "expected", "sandwich", "murphy-topel", "naive", "bootstrap")
 
 _OVERVIEW = """\
@@ -95,7 +96,7 @@ def _fit() -> Parser:
     add("--cov", choices=_COVARIANCES, metavar="KIND", help=f"the covariance: {', '.join(_COVARIANCES)}")
     add("--penalty", choices=["firth"], help="Firth's bias reduction, which is finite under separation")
     add("--plugin", metavar="FIT.json", help="plug in a fit to an independent sample, as --json wrote it")
-    add("--missing", choices=["raise", "drop"], help="refuse rows with an empty cell (default), or drop them")
+    add("--missing", choices=["raise", "drop"], help=_MISSING)
     add("--seed", type=whole(0), metavar="N", help="for random starts and the bootstrap (default 0)")
 
     add = parser.add_argument_group("results").add_argument
@@ -120,7 +121,13 @@ def _distributions() -> Parser:
     add("column", metavar="COLUMN", nargs="?", help="needed if the file has several")
     add("--right", metavar="COLUMN", help="1 in the rows whose true value is at least the recorded one")
     add("--left", metavar="COLUMN", help="1 in the rows whose true value is at most the recorded one")
-    add("--seed", type=whole(0), metavar="N", help="for the goodness-of-fit simulation (default 0)")
+    add("--weights", metavar="COLUMN", help="whole-number frequencies")
+    add(
+        "--families", type=families, metavar="A,B", help="counts, continuous, or a list such as Gamma,Weibull"
+    )
+    add("--reps", type=whole(0), metavar="N", help="samples behind each p-value (default 199); 0 for none")
+    add("--missing", choices=["raise", "drop"], help=_MISSING)
+    add("--seed", type=whole(0), metavar="N", help="for those samples (default 0)")
     _add_outputs(parser)
     _add_reader(parser)
     return parser
@@ -146,7 +153,8 @@ def _study() -> Parser:
         metavar=("NAME=MODEL", "LATER_STAGE"),
         help="an estimator to study, in place of the MLE; repeat it for more, with `mle` for the MLE",
     )
-    add("--seed", type=whole(0), metavar="N", help="for the samples (default 0)")
+    add("--level", type=level, metavar="P", help="of the intervals whose coverage is counted (default 0.95)")
+    add("--seed", type=whole(0), metavar="N", help="settles every result (default: a new one, printed)")
     _add_outputs(parser)
     _add_reader(parser)
     return parser
@@ -187,4 +195,4 @@ def _add_reader(parser: Parser) -> None:
     add("--encoding", metavar="CODEC", help="such as utf-8, utf-16 or cp1252")
     add("--skip", type=whole(0), metavar="N", help="the number of lines above the header")
     add("--names", metavar="A,B", help="the columns of a file that has no header")
-    add("--sheet", type=sheet, help="a sheet's name, or its position from 0")
+    add("--sheet", help="a sheet's name, or else its position from 0")

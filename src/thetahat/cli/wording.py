@@ -10,12 +10,16 @@ class CallError(Exception):
     """The command was called wrongly."""
 
 
-_OPTIONS = "start|fixed|weights|sampling_weights|cov|cluster|penalty|plugin|missing|seed|params|data|n|reps"
+_OPTIONS = (
+    "start|fixed|weights|sampling_weights|cov|cluster|penalty|plugin|missing|seed|"
+    "params|data|n|reps|left|right|families"
+)
 # An option is followed by a quoted value or by none. `start=0` and `cov=[[...]]` belong to model text.
 _OPTION = re.compile(rf"""\b({_OPTIONS})=(?:["']([^"'\n]+)["']|\{{\.\.\.\}}|(?=[.,]?(?:\s|$)))""")
 _BOTH_WAYS = re.compile(r"\w+=(?:\[.*?\]|'.*?'|\".*?\"|\d+) in th\.read \((--\w+ (?:'.*?'|[^)])+)\)")
 _PHRASES = {
     "fit.maxima": "the maxima",
+    "column= needs": "COLUMN needs",
     "th.study": "thetahat study",
     "read the file with th.read and make it categorical": "make all of its cells text",
 }

@@ -3,6 +3,7 @@
 import numpy as np
 
 import thetahat as th
+from thetahat.examples import Plottable
 from thetahat.examples.printing import say, show, show_table
 
 MODEL = "x ~ Sum(Poisson(theta), Binomial(10, p))"
@@ -19,7 +20,7 @@ def signal_plus_noise() -> dict[str, th.Fit]:
     pseudo = th.fit([NOISE, MODEL], data)
     show(pseudo)
 
-    say("Beside it, the full MLE (stage 2 by itself) and the moment estimate, theta := mean(x) - 10*p:")
+    say("Beside it, the full MLE (stage 2 by itself) and the moment estimate mean(x) - 10*p:")
     fits = {
         "pseudo MLE": pseudo,
         "pseudo MLE, naive error": th.fit([NOISE, MODEL], data, cov="naive"),
@@ -34,3 +35,22 @@ def signal_plus_noise() -> dict[str, th.Fit]:
     say(f"""The naive error takes p as known. The corrected one is {ratio:.1f} times as large, and close to
         the full MLE's: the plug-in costs little, but ignoring it would cost a lot.""")
     return {"pseudo": pseudo, "mle": fits["full MLE"]}
+
+
+def efficiency_map() -> dict[str, Plottable]:
+    say("""How much is lost by not maximising over everything? Each cell is the MLE's asymptotic variance for
+        theta over another estimator's, summed exactly from the model:""")
+    show(f"  {MODEL}")
+    grid = {"theta": [0.1, 0.2, 0.5, 1, 2, 5, 10], "p": [0.3, 0.5, 0.7, 0.8, 0.9, 0.95]}
+    found = th.efficiency_map(MODEL, grid, ESTIMATORS)
+    for name, stages in ESTIMATORS.items():
+        show(f"{name}: {', then '.join(stages)}")
+        cells = found.table.query("parameter == 'theta' and estimator == @name")
+        ratios = cells.pivot(index="theta", columns="p", values="efficiency")
+        show_table(
+            ["theta", *(f"p = {p}" for p in ratios.columns)],
+            [[theta, *(f"{ratio:.4f}" for ratio in row)] for theta, *row in ratios.itertuples()],
+        )
+    say("""In variance, MLE < pseudo MLE < moments everywhere. The pseudo MLE gains most on the moments where
+        the signal is weak and p is high.""")
+    return {"map": found}

@@ -51,7 +51,7 @@ def heywood() -> dict[str, th.Fit]:
     say("""Three tests measure one factor, with loadings l and unique variances u. The first is nearly free of
         noise, and to match this sample's covariances u1 would have to be negative: a Heywood case. The
         best that the model can do is u1 = 0.""")
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(3)
     factor, noise = rng.standard_normal(60), rng.standard_normal((3, 60))
     data = {"x1": factor + 0.1 * noise[0], "x2": 0.8 * factor + 0.7 * noise[1], "x3": 0.6 * factor + noise[2]}
     model = """
