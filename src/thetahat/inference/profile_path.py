@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.inference.profile_surface import Peak, Section, standing
+from thetahat.inference.profile_surface import Peak, Section, climb_holding, standing
 from thetahat.solver.step import newton_step
 from thetahat.solver.trust_region import Quadratic
 
@@ -95,7 +95,7 @@ class Path:
         starts += [] if self._peak.regular.all() else [self._anchor]
         held = np.where(self._axis, place, last.point)
         lanes = np.unique(np.where(self._frozen, held, starts), axis=0)
-        found = surface.climb(lanes, frozen=self._frozen)
+        found = climb_holding(surface, lanes, None, self._frozen)
         strict, heights = standing(surface, found, self._section.anchors)
         found = found.take([int(np.argmax(heights if heights.max() > -np.inf else found.values))])
         if not self._smooth and found.values[0] > -np.inf:
@@ -124,7 +124,7 @@ class Path:
         reach, steps, stale, level = size, [math.inf, math.inf], 0, 0
         for _ in range(_MOST_STEPS):
             step = last.step_to(target) if last.slope * direction < 0 else math.nan
-            if self._has_arrived(last, target, step, drop):
+            if self._error(last, target, step, drop) < 1e-7 * size:
                 return replace(last, place=last.place + step, point=last.point + last.tangent * step)
             place = last.place + step
             if outer is None:
@@ -154,11 +154,13 @@ class Path:
             inner = last = spot
         return outer or replace(inner, place=direction * math.inf)
 
-    def _has_arrived(self, spot: Spot, target: float, step: float, drop: float) -> bool:
-        gap = abs(spot.value - target)
-        # The step's error is of the third order if the bend is known.
-        modelled = gap < 1e-3 * drop and abs(spot.bend * step) < 2e-3 * abs(spot.slope)
-        return math.isfinite(step) and spot.doubt < 1e-5 * drop and (modelled or gap < 1e-8 * drop)
+    def _error(self, spot: Spot, target: float, step: float, drop: float) -> float:
+        """Return about how far from the end a last `step` would land: of the third order, if the bend is known."""
+        if not math.isfinite(step):
+            return math.inf
+        share = max(abs(spot.bend * step / spot.slope), abs(spot.value - target) / drop)
+        unseen = spot.doubt * math.sqrt(abs(spot.doubt) / self._unit) / abs(spot.slope)
+        return abs(step) * (share * share + spot.doubt / drop if math.isfinite(spot.bend) else 10) + unseen
 
     def _travel(self, spot: Spot, direction: int) -> float:
         """Return how far beyond the anchor a spot lies, as a share of the furthest that is looked."""

@@ -88,6 +88,8 @@ class _Slicer:
         for tip, at, limit in zip(tips, (0, -1), section.ends(0, np.empty(0))):
             if math.isinf(tip.place):
                 rows[at][:, 0] = limit
+                if np.isinf(other := self._peak.values[np.argmax(self._forms[1])]):
+                    rows[at][int(other > 0), 1] = other
         lower, upper = np.swapaxes(rows, 0, 1)
         return np.concatenate([lower, upper[::-1], lower[:1]])
 

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from thetahat.arrays import Array, Mask
+from thetahat.arrays import Array, Indices, Mask
 from thetahat.errors import ModelError
 from thetahat.estimation.candidates import Candidates
-from thetahat.estimation.diagnoses.unbounded import is_spurious, on_a_spike
+from thetahat.estimation.diagnoses.unbounded import fits_exactly, is_spurious, on_a_spike
 from thetahat.estimation.run import Step
 from thetahat.estimation.surface import Surface
 from thetahat.graph import Expr
@@ -22,6 +22,10 @@ _FAR = 12.0  # a logarithmic coordinate this far from its ordinary value is at i
 def likelihood_step(result: Result, symbols: frozenset[Expr]) -> Step | None:
     """Return the step whose likelihood estimates all of these parameters, if there is one."""
     return next((s for s in result.run.steps if is_likelihood(s) and symbols <= set(s.task.free)), None)
+
+
+def _ranged(surface: Surface) -> Mask:
+    return np.array([symbol in surface.plan.constrained for symbol in surface.task.free])
 
 
 class Peak:
@@ -61,11 +65,7 @@ class Peak:
         inward = self.anchor - parameters
         trials = surface.from_user(parameters + np.outer([0, *np.geomspace(1e-15, 1e-5, 11)], inward))
         misses = np.abs(surface.to_user(trials) - parameters) > 1e-5 * np.abs(inward)
-        return np.asarray(trials[np.argmin((misses & self._ranged).sum(axis=1))])
-
-    @cached_property
-    def _ranged(self) -> Mask:
-        return np.array([symbol in self.surface.plan.constrained for symbol in self.step.task.free])
+        return np.asarray(trials[np.argmin((misses & _ranged(surface)).sum(axis=1))])
 
     def visit(self, value: float, surface: Surface, point: Array) -> None:
         """Remember the highest point that is clearly above the fit's own maximum."""
@@ -135,7 +135,10 @@ class Section:
     """A surface in which the coordinates `at` hold the linear `forms` (K, P), calibrated `near` (R, P)."""
 
     def __init__(self, surface: Surface, forms: Array, near: Array) -> None:
-        self.surface = surface = surface.leading(forms)
+        # Rounding in the solver's steps would move a held coordinate whose unit is tiny, so each gets about 1.
+        units = np.linalg.norm(forms @ surface.basis.to_user * surface.scales.units, axis=1)
+        self._units = np.where(forms[:, _ranged(surface)].any(axis=1), 1, 2 ** np.round(np.log2(units)))
+        self.surface = surface = surface.leading(forms / self._units[:, None])
         self.at = surface.coordinates.leading_at
         self.frozen = np.isin(np.arange(forms.shape[1]), self.at)
         everyone = np.arange(len(near))
@@ -154,7 +157,7 @@ class Section:
         """
         everyone = np.arange(len(self.anchors))
         levels = np.tile(levels, (len(everyone), 1))
-        held = levels.copy()
+        held = levels / self._units
         for k, j in enumerate(self.at):
             if not self.surface.scales.logarithmic[j]:
                 continue
@@ -172,6 +175,14 @@ class Section:
         return np.asarray(self.surface.scales.logarithmic & (np.abs(points - self.anchors[0]) > _FAR))
 
 
+def climb_holding(surface: Surface, starts: Array, replicates: Indices | None, frozen: Mask) -> Solution:
+    """Climb once more if rounding in a very long step has moved a coordinate that was to be held."""
+    found = surface.climb(starts, replicates, frozen=frozen)
+    if np.allclose(found.points[:, frozen], starts[:, frozen], rtol=0, atol=1e-12):
+        return found
+    return surface.climb(np.where(frozen, starts, found.points), replicates, frozen=frozen)
+
+
 def standing(surface: Surface, found: Solution, origins: Array) -> tuple[Array, Array]:
     """Return the heights (T, R) of lanes that take turns among R replicates, with -inf for each spike.
 
@@ -180,6 +191,7 @@ def standing(surface: Surface, found: Solution, origins: Array) -> tuple[Array, 
     """
     everyone = np.arange(len(origins))
     spikes = on_a_spike(found, surface.scales, np.resize(origins, found.points.shape))
+    spikes |= fits_exactly(found, surface.scales, surface.count)
     heights = np.where(spikes, -np.inf, found.values).reshape(-1, len(origins))
     if surface.plan.single_peak:
         return heights, heights

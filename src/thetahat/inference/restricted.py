@@ -12,13 +12,14 @@ from thetahat.estimation.search import search
 from thetahat.estimation.surface import Surface
 from thetahat.graph import evaluate, gradient, hessian
 from thetahat.inference.delta import linearised
-from thetahat.inference.profile_surface import Section, standing
+from thetahat.inference.profile_surface import Section, climb_holding, standing
 from thetahat.inference.restriction import Restriction
 from thetahat.solver.trust_region import Quadratic, Solution
 
 _STARTS, _FEW_STARTS = 48, 8
 _FEW_CELLS = 20_000  # rows times replicates, up to which many starts are cheap
 _ROUNDS = 30
+_MET = 1e-7  # standard errors, by which a nonlinear equation may be missed
 
 
 class NullFit:
@@ -60,7 +61,7 @@ class NullFit:
             turns = [self._along_curves(turn) for turn in starts]
             found = Solution._make(np.concatenate(part) for part in zip(*turns))
         else:
-            found = surface.climb(np.concatenate(starts), owners, frozen=self.section.frozen)
+            found = climb_holding(surface, np.concatenate(starts), owners, self.section.frozen)
         heights = standing(surface, found, self.section.anchors)[1]
         best = np.argmax(np.nan_to_num(heights, nan=-np.inf), axis=0)
         self.heights = np.fmax.reduce(heights, axis=0)
@@ -112,18 +113,19 @@ class NullFit:
         surface, everyone = copy.copy(self.surface), np.arange(len(points))
         surface.objective = penalised = _Penalised(self.surface.objective, self.restriction, len(points))
         values, sizes = self._misses(points)
+        miss = np.full(len(points), np.inf)
         for turn in range(_ROUNDS):
             penalised.stiffness = (1e4 if turn else 1e2) / sizes**2
-            found = surface.climb(points, everyone, frozen=self.section.frozen, iterations=60)
+            found = climb_holding(surface, points, everyone, self.section.frozen)
             if surface.plan.kinks:
                 found = surface.sharpen(found.points, everyone, self.section.frozen)[1]
             points = found.points
             values, sizes = self._misses(points)
-            met = (np.abs(values) < 1e-7 * sizes).all(axis=1)
-            if (met | ~np.isfinite(found.values)).all():
+            before, miss = miss, np.abs(values / sizes).max(axis=1)
+            if not ((miss > _MET) & (miss < 0.9 * before) & np.isfinite(found.values)).any():
                 break
             penalised.multipliers = penalised.multipliers + penalised.stiffness * values
-        return found._replace(values=np.where(met, found.values, np.nan))
+        return found._replace(values=np.where(miss <= _MET, found.values, np.nan))
 
     def _misses(self, points: Array) -> tuple[Array, Array]:
         """Return the nonlinear equations' values (R, Q), and about how much each would vary by chance."""
