@@ -10,9 +10,16 @@ from thetahat.estimation.results import Diagnosis, Maximum, Status
 from thetahat.inference.result import Result
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from collections.abc import Sequence
+    from concurrent.futures import Executor
+    from os import PathLike
 
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from thetahat.api.inference import Derived, Profile, Region, Test
     from thetahat.api.iteration import IteratedFit
+    from thetahat.api.replicates import Bootstrap
 
 
 @lru_cache(maxsize=64)

@@ -80,6 +80,7 @@ def fit(
     if given:
         refuse_near_misses(parsed)
     settings = read_settings(parsed, start=start, fixed=fixed, penalty=penalty, plugin=outside, seed=seed)
+    settings = replace(settings, column_names=table.names)
 
     table = table.select(
         dict.fromkeys([*(source.name for source in parsed.sources.values()), *extra.values()])

@@ -143,7 +143,11 @@ class Family(Distribution):
         return [self._spec(name).requirement(x, f"{self.name}'s {name}") for name, x in self.given.items()]
 
     def whole_arguments(self) -> Sequence[Expr]:
-        return [self.given[name] for name, (_, spec) in self._declared.items() if spec.whole and name in self.given]
+        return [
+            self.given[name]
+            for name, (_, spec) in self._declared.items()
+            if spec.whole and name in self.given
+        ]
 
     def _limits(self, y: Expr) -> list[tuple[Expr, Expr]]:
         """Return each finite end of the support, with the condition that y is on its inner side."""

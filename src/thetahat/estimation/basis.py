@@ -1,7 +1,9 @@
 """The working basis: the free parameters as a kernel sees them, with their predictors' designs."""
 
-from collections.abc import Collection, Sequence
+import copy
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, lru_cache
+from types import MappingProxyType
 
 import numpy as np
 
@@ -16,13 +18,16 @@ def _arrangement(split: Split, free: tuple[Expr, ...]) -> tuple[Indices, Indices
     """Return the free parameter behind each working coordinate, and the coordinate at each kernel place."""
     coordinate = {symbol: j for j, symbol in enumerate(dict.fromkeys(split.layout))}
     place = {symbol: j for j, symbol in enumerate(free)}
-    return np.array([place[p] for p in coordinate]), np.array([coordinate[p] for p in split.layout])
+    return np.array([place[p] for p in coordinate], np.intp), np.array(
+        [coordinate[p] for p in split.layout], np.intp
+    )
 
 
 class WorkingBasis:
     """The user's parameters are `to_user` @ the working coordinates, and a kernel's point is those at `gather`.
 
     Only the coefficients in `movable` are mixed; every other parameter is a working coordinate itself.
+    The `absorbers` of a predictor with no intercept move with it when it is centred.
     A subsample takes the `rebasings` of the whole sample, so that points carry over.
     """
 
@@ -35,6 +40,7 @@ class WorkingBasis:
         size: int,
         *,
         complete: bool = False,
+        absorbers: Mapping[Expr, Sequence[Expr]] = MappingProxyType({}),
         rebasings: Sequence[Rebasing | None] | None = None,
     ) -> None:
         self.split = split
@@ -46,17 +52,20 @@ class WorkingBasis:
         self.designs = []
         self.rebasings: list[Rebasing | None] = []
         first = len(split.scalars)
-        for number, form in enumerate(split.predictors.values()):
-            design = design_of(form, values, size, complete=complete)
-            change = (
-                rebase(design, form.parameters, movable, size) if rebasings is None else rebasings[number]
-            )
+        for number, (symbol, form) in enumerate(split.predictors.items()):
+            cuts = absorbers.get(symbol, ())
+            like = None if rebasings is None else rebasings[number]
+            dummies = like is not None and max(like.places) >= len(form.terms)
+            design = design_of(form, values, size, complete=complete, dummies=dummies)
+            change = rebase(design, form.parameters, movable, size, bool(cuts)) if rebasings is None else like
             if change is not None:
                 design = change.apply(design, size)
                 coordinates = self.gather[first:][change.places]
                 self.to_user[self.owners[coordinates][:, None], coordinates] = change.to_user
-                if change.rotation is not None:
-                    self.redundant[coordinates] = np.logical_not(change.kept)
+                for cut in cuts:
+                    self.to_user[free.index(cut), coordinates] = change.centers @ change.to_user
+                if change.kept is not None:
+                    self.redundant[coordinates] = ~change.kept
             self.designs.append(design)
             self.rebasings.append(change)
             first += design.width
@@ -64,6 +73,12 @@ class WorkingBasis:
     @cached_property
     def from_user(self) -> Array:
         return np.linalg.inv(self.to_user)
+
+    def without_rows(self) -> "WorkingBasis":
+        """Return a copy that is light enough to send to another process."""
+        other = copy.copy(self)
+        other.designs = []
+        return other
 
     def merged(self, values: Array, axis: int) -> Array:
         """Add up, along one axis, the kernel's places that belong to the same working coordinate."""
@@ -88,4 +103,5 @@ class WorkingBasis:
 def contracted(weights: Array, slopes: Array) -> Array:
     """Return the sum over slots j, k and rows of weights[j, k] * slopes[j]' slopes[k]."""
     width = slopes.shape[2]
-    return slopes.reshape(-1, width).T @ np.einsum("jkn,kna->jna", weights, slopes).reshape(-1, width)
+    weighted: Array = np.einsum("jkn,kna->jna", weights, slopes)
+    return slopes.reshape(-1, width).T @ weighted.reshape(-1, width)

@@ -13,6 +13,7 @@ from thetahat.graph import COLUMN, Expr, evaluate
 _GUESS_ROWS = 2048
 _SCREEN_CELLS = 600_000  # rows times draws
 _MOST_DRAWS = 3000
+_TRIED_MAGNITUDES = 60
 
 
 class Candidates:
@@ -94,21 +95,36 @@ class Candidates:
         ratios = np.unique(np.divide.outer(spreads[:5], spreads[:5]))
         sizes = np.outer(ratios, [0.1, 0.3, 1, 3, 10]).ravel()
         pool = np.concatenate(
-            [[0], sizes, -sizes, *(np.quantile(v, [0.1, 0.5, 0.9]) for v in data[:5] if v.size)]
+            [
+                [0],
+                sizes,
+                -sizes,
+                *(np.quantile(v, np.linspace(0, 1, 21), method="nearest") for v in data[:5] if v.size),
+            ]
         )
-        ordinary, replicates = self.ordinary({})
-        starts, replicates = (
-            np.repeat(self._surface.to_user(ordinary, replicates), count, axis=0),
-            np.repeat(replicates, count),
-        )
-        for start, replicate in zip(starts, replicates):
+        ordinary, _ = self.ordinary({})
+        starts, owners = [], []
+        for replicate, start in enumerate(
+            self._surface.to_user(ordinary, np.arange(len(ordinary))).repeat(count, axis=0)
+        ):
+            peaks = []
             for j in np.concatenate([self.rng.permutation(len(start)) for _ in range(2)]):
-                trials = np.tile(start, (min(len(pool), 60) + 1, 1))
-                trials[1:, j] = self.rng.permutation(pool)[:60]
-                which = np.full(len(trials), replicate)
-                values = screen.values(screen.from_user(trials, which), which)
-                start[:] = trials[np.argmax(np.nan_to_num(values, nan=-np.inf, posinf=-np.inf))]
-        return self._surface.from_user(starts, replicates), replicates
+                trials = np.tile(start, (min(len(pool), _TRIED_MAGNITUDES) + 1, 1))
+                trials[:, j] = np.sort([start[j], *self.rng.permutation(pool)[:_TRIED_MAGNITUDES]])
+                which = np.full(len(trials), replicate // count)
+                values = np.nan_to_num(
+                    screen.values(screen.from_user(trials, which), which), nan=-np.inf, posinf=-np.inf
+                )
+                start = trials[np.argmax(values)]
+                # The runners-up along a coordinate may lie under other maxima.
+                padded = np.pad(values, 1, constant_values=-np.inf)
+                tops = np.flatnonzero((values > padded[:-2]) & (values >= padded[2:]))
+                peaks.append(trials[tops[np.argsort(-values[tops])[1:3]]])
+            found = np.vstack([start, *peaks[::-1]])[:3]
+            starts.append(found)
+            owners.append(np.full(len(found), replicate // count))
+        replicates = np.concatenate(owners)
+        return self._surface.from_user(np.vstack(starts), replicates), replicates
 
 
 def extreme_rows(surface: Surface) -> Indices:

@@ -109,7 +109,8 @@ class Coordinates:
 
     Each `leading` row is a linear form that becomes a rising function of the coordinate `leading_at` alone,
     so that holding that coordinate holds the form: this is how profiles and linear hypotheses are fitted.
-    The points' `units` decide which coordinate each form replaces. Coordinate j is a function of `forms[j]` @ point and earlier forms.
+    The points' `units` decide which coordinate each form replaces.
+    Coordinate j is a function of `forms[j]` @ point and earlier forms.
     """
 
     def __init__(
@@ -191,7 +192,7 @@ class Coordinates:
                     )
                     coordinates[:, j], values[symbol] = np.log(odds), low + (high - low) * odds / (1 + odds)
                 else:
-                    end, side = (high, -1) if low is None else (low, 1)
+                    end, side = (np.asarray(high), -1) if low is None else (low, 1)
                     distance = np.abs(level - end)
                     distance = np.where(
                         distance > 0, distance, np.where(level != 0, 0.01 * np.abs(level), 0.1)

@@ -5,7 +5,7 @@ import numpy as np
 from thetahat.arrays import Array, Mask
 from thetahat.solver.trust_region import Scales, Solution
 
-_LOOSE = 100  # a standard error this many times a large move means that the likelihood hardly turns down
+_LOOSE = 10  # a standard error this many times a large move means that the likelihood hardly turns down
 _WEAK = 1e-4
 
 
@@ -64,14 +64,14 @@ class Curvature:
         with np.errstate(all="ignore"):
             return float(self._gradient @ self._covariance @ self._gradient)
 
-    def doubtful(self, sizes: Array, logarithmic: Mask) -> int | None:
+    def doubtful(self, scales: Scales, point: Array) -> int | None:
         """Return the coordinate along which a maximum is least sure, or None if it is sure along all."""
         if not len(self.free):
             return None
-        looseness = np.sqrt(self._covariance.diagonal()) / sizes[self.free]
+        looseness = np.sqrt(self._covariance.diagonal()) / scales.at(point)[self.free]
         if looseness.max() > _LOOSE:
             # A boundary goes first: once it is held, what seemed flat because of it may be so no longer.
-            bounded = looseness * logarithmic[self.free]
+            bounded = looseness * scales.logarithmic[self.free]
             return int(self.free[np.argmax(bounded if bounded.max() > _LOOSE else looseness)])
         if self.least < _WEAK:
             return int(self.free[np.argmax(np.abs(self._vectors[:, 0]))])

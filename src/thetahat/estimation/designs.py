@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thetahat.arrays import Array, Indices
+from thetahat.arrays import Array, Indices, Mask
 from thetahat.estimation.linear import FactorTerm, LinearForm
 from thetahat.graph import ONE, ZERO, Expr, Values
 from thetahat.kernels import compute
 from thetahat.kernels.design import Design, Factor
+from thetahat.solver.cones import triangle_of
 
 _DENSE_CELLS = 100_000  # a factor with fewer cells than this is simply coded as dummies
 _PROBE_ROWS = 2048
@@ -41,12 +42,14 @@ def _factor(term: FactorTerm, values: Values, size: int) -> Factor:
     return Factor(picked, int(places[-1]), None if term.scale is ONE else _as_rows(scale, size, tidy=True))
 
 
-def design_of(form: LinearForm, values: Values, size: int, *, complete: bool = False) -> Design:
+def design_of(
+    form: LinearForm, values: Values, size: int, *, complete: bool = False, dummies: bool = False
+) -> Design:
     """Return the design, with a column for each of `form.parameters`.
 
-    `complete` promises that the data's own columns hold no NaN.
+    `complete` promises that the data's own columns hold no NaN; `dummies` asks for dense factors.
     """
-    dummies = size * (len(form.parameters) - len(form.terms)) <= _DENSE_CELLS
+    dummies |= size * (len(form.parameters) - len(form.terms)) <= _DENSE_CELLS
     exprs = [expr for _, expr in (form.columns() if dummies else form.terms.items())]
     derived = [expr for expr in exprs if expr is not ONE and expr not in values]
     found = dict(zip(derived, compute(derived, values))) if derived else {}
@@ -74,11 +77,11 @@ class Rebasing:
     centers: Array
     to_user: Array
     rotation: Array | None = None
-    kept: Sequence[bool] = ()
+    kept: Mask | None = None
 
     def apply(self, design: Design, size: int) -> Design:
         columns, centers = list(design.columns), design.centers.copy()
-        if self.rotation is None:
+        if self.rotation is None or self.kept is None:
             centers[self.places] = self.centers
             return Design(columns, centers, design.factors)
         old = [np.ones(1) if (c := columns[j]) is None else c for j in self.places]
@@ -92,10 +95,15 @@ class Rebasing:
         return Design(columns, centers, design.factors)
 
 
-def rebase(design: Design, owners: Sequence[Expr], movable: Collection[Expr], size: int) -> Rebasing | None:
-    """Choose a basis for the columns of `movable` parameters: centred, and orthogonal only if it must be."""
+def rebase(
+    design: Design, owners: Sequence[Expr], movable: Collection[Expr], size: int, absorbed: bool
+) -> Rebasing | None:
+    """Choose a basis for the columns of `movable` parameters: centred, and orthogonal only if it must be.
+
+    Centring needs an intercept among them, unless a shift of the predictor is `absorbed` elsewhere.
+    """
     places = [j for j in range(len(design.columns)) if owners[j] in movable]
-    if len(places) < 2:
+    if len(places) < 2 - absorbed:
         return None
     chosen = [design.columns[j] for j in places]
     plain = Design(chosen, np.zeros(len(places)))
@@ -103,18 +111,20 @@ def rebase(design: Design, owners: Sequence[Expr], movable: Collection[Expr], si
     centers, uncenter = np.zeros(len(places)), np.eye(len(places))
     constant = np.flatnonzero((probe[0] != 0) & (probe == probe[0]).all(axis=0)).tolist()
     intercept = next((j for j in constant if (c := chosen[j]) is None or (c == probe[0, j]).all()), None)
-    if intercept is not None:
+    if intercept is not None or absorbed:
         centers = probe.sum(axis=0) / len(probe)
         centers[constant] = probe[0, constant]
+    if intercept is not None and not absorbed:
         centers[intercept] = 0
         uncenter[intercept] -= centers / probe[0, intercept]
     probe = probe - centers
     if _well_spread(probe.T @ probe):
         return Rebasing(places, centers, uncenter)
 
-    centered, triangle = Design(chosen, centers), np.zeros((len(places), len(places)))
+    centered = Design(chosen, centers)
+    triangle: Array = np.zeros((len(places), len(places)))
     for rows in row_blocks(size, len(places)):
-        triangle = np.linalg.qr(np.vstack([triangle, centered.dense(rows) / np.sqrt(size)]), mode="r")
+        triangle = triangle_of(np.vstack([triangle, centered.dense(rows) / np.sqrt(size)]))
     if _well_spread(triangle.T @ triangle):
         return Rebasing(places, centers, uncenter)
     # Rounding errors in a column are relative to its size before centring.
@@ -122,6 +132,10 @@ def rebase(design: Design, owners: Sequence[Expr], movable: Collection[Expr], si
     sizes[sizes == 0] = 1
     _, singular, directions = np.linalg.svd(triangle / sizes)
     kept = singular > _ALIASED
+    if not kept.all() and any(column is not None and column.ndim > 1 for column in chosen):
+        return Rebasing(
+            places, centers, uncenter
+        )  # what vanishes in the first replicate need not in the others
     rotation = directions.T / sizes[:, None] / np.where(kept, singular, 1)
     to_user = uncenter @ rotation
     to_user[(np.abs(to_user * sizes[:, None]) < 1e-8) & ~kept] = 0

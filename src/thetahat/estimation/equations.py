@@ -111,6 +111,9 @@ def _starts(task: Task) -> Iterator[Array]:
     """Yield 0, 1, and then values on the scales of the data; the user's go into the first two as well."""
     assert isinstance(task.stage, Equations)
     shape = task.sample.replicates, len(task.free)
+    if task.sample.parts is not None:  # a root on some of the rows saves most of the passes
+        near = fit_equations(replace(task, sample=task.sample.at_hand))
+        yield from [near.points] if near.statuses == ["converged"] else []
     for level in (0.0, 1.0) if task.start else ():
         yield np.stack([task.start.get(symbol, np.full(shape[0], level)) for symbol in task.free], axis=1)
     yield np.zeros(shape)
@@ -123,7 +126,7 @@ def _screened(task: Task) -> Array:
     """Return those of many draws on the data's scales that come nearest to solving a few rows' equations."""
     assert isinstance(task.stage, Equations)
     exprs, one = equation_rows(task.stage), task.replicate(0)
-    few = one.sample.take(slice(None, None, -(-one.sample.size // _SCREENED_ROWS)))
+    few = one.sample.at_hand.take(slice(None, None, -(-one.sample.at_hand.size // _SCREENED_ROWS)))
     pool = [0.0, 0.0, 0.5, 1.0, 3.0, -1.0]
     for symbol in symbols_of(exprs, COLUMN):
         x = few.columns[symbol]
@@ -140,6 +143,8 @@ def _screened(task: Task) -> Array:
 def _totals(task: Task, points: Array) -> Array:
     """Return each equation's sum and the sum of its rows' sizes, as (2, R, P)."""
     assert isinstance(task.stage, Equations)
+    if task.sample.parts is not None:
+        return task.gather(lambda part: _totals(part, points))
     exprs, totals = equation_rows(task.stage), np.zeros((2, *points.shape))
     for values, weights in blocks(task.sample, task.values(points), len(exprs)):
         rows = stacked(exprs, values, weights.shape)

@@ -1,7 +1,7 @@
 """Firth's penalty: half the log-determinant of the expected information, with two derivatives."""
 
 from functools import lru_cache
-from itertools import combinations_with_replacement, permutations
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 
@@ -35,8 +35,7 @@ def _weights(plan: Plan) -> list[Expr]:
         )
         for j, k in combinations_with_replacement(range(len(slots)), 2)
     }
-    pairs = {order: weight for pair, weight in pairs.items() for order in permutations(pair)}
-    weights = [pairs[pair] for pair in sorted(pairs)]
+    weights = [pairs[min(j, k), max(j, k)] for j, k in product(range(len(slots)), repeat=2)]
     first = [slope for weight in weights for slope in gradient(weight, slots)]
     return [*weights, *first, *(slope for entry in first for slope in gradient(entry, slots))]
 

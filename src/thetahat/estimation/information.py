@@ -10,7 +10,8 @@ from thetahat.errors import ModelError
 from thetahat.estimation.basis import WorkingBasis, contracted
 from thetahat.estimation.designs import row_blocks
 from thetahat.estimation.linear import Split, split_predictors
-from thetahat.estimation.objective import without_idle_rows
+from thetahat.estimation.objective import over_active_rows, without_idle_rows
+from thetahat.estimation.pilot import pilot_of, refuse_collinear
 from thetahat.estimation.plan import Plan, plan_of
 from thetahat.estimation.scores import with_predictors
 from thetahat.estimation.task import Task
@@ -49,11 +50,28 @@ def _products(plan: Plan, expected: bool) -> tuple[Split, list[Expr], list[tuple
     return split, [scores[min(pair)] * scores[max(pair)] for pair in pairs], outcomes
 
 
+def _basis(task: Task, expected: bool, like: WorkingBasis | None = None) -> WorkingBasis:
+    plan, size, rebasings = plan_of(task), task.sample.size, None if like is None else like.rebasings
+    split = _products(plan, expected)[0]
+    return WorkingBasis(
+        split, task.free, split.exclusive, task.values(), size, complete=plan.complete, rebasings=rebasings
+    )
+
+
 def _in_working_basis(task: Task, points: Array, expected: bool) -> tuple[Array, WorkingBasis]:
-    task = without_idle_rows(task)
+    if task.sample.parts is None:
+        basis = _basis(task := without_idle_rows(task), expected)
+        return _summed(task, points, expected, basis), basis
+    basis = _basis(pilot_of(task), expected).without_rows()
+    refuse_collinear(task, basis)
+    return over_active_rows(
+        task, lambda part: _summed(part, points, expected, _basis(part, expected, basis))
+    ), basis
+
+
+def _summed(task: Task, points: Array, expected: bool, basis: WorkingBasis) -> Array:
     plan, size = plan_of(task), task.sample.size
     split, products, outcomes = _products(plan, expected)
-    basis = WorkingBasis(split, task.free, split.exclusive, task.values(), size, complete=plan.complete)
     laws = [(law.distribution, y) for (law, _), y in zip(plan.stated, outcomes)]
     information = np.zeros((*points.shape, points.shape[1]))
     for replicate, point in enumerate(points):
@@ -70,7 +88,7 @@ def _in_working_basis(task: Task, points: Array, expected: bool) -> tuple[Array,
             )
             slopes = basis.slot_matrices(rows, replicate)
             information[replicate] += contracted(by_row.reshape(len(slopes), len(slopes), -1), slopes)
-    return information, basis
+    return information
 
 
 def expected_information(task: Task, points: Array) -> Array:
@@ -91,6 +109,6 @@ def inverse_information(task: Task, points: Array, regular: Mask, *, expected: b
     information = np.where(kept[:, :, None] & kept[:, None, :], information, 0)
     roots = np.sqrt(information.diagonal(axis1=1, axis2=2))
     outer = np.where(roots > 0, roots, 1)[:, :, None] * np.where(roots > 0, roots, 1)[:, None, :]
-    usable = np.isfinite(information).all(axis=(1, 2))[:, None, None]
+    usable = np.isfinite(information).all(axis=(1, 2), keepdims=True)
     inverse = np.linalg.pinv(np.where(usable, information / outer, 0), rcond=1e-12, hermitian=True) / outer
     return np.where(usable, basis.to_user @ inverse @ basis.to_user.T, np.nan)

@@ -3,10 +3,29 @@
 |d| becomes sqrt(d^2 + w^2). The maximum of the rounded likelihood tends to the true one as w falls to 0.
 """
 
-from thetahat.graph import Expr, ops, parameter, postorder, substitute
+from collections.abc import Sequence
+
+import numpy as np
+
+from thetahat.graph import (
+    COLUMN,
+    ONE,
+    PARAMETER,
+    ZERO,
+    Expr,
+    derivative,
+    evaluate,
+    ops,
+    parameter,
+    postorder,
+    substitute,
+    symbols_of,
+)
 from thetahat.graph.expr import INDEX, SUM
 
 _KINKED = (ops.absolute, ops.minimum, ops.maximum)
+_MOST_TESTS = 20
+_NEAREST = 5  # how many of the operations that use a comparison are tried as the kink
 
 
 def _differentiated(node: Expr) -> tuple[Expr, ...]:
@@ -17,8 +36,52 @@ def _differentiated(node: Expr) -> tuple[Expr, ...]:
     return node.args if node.op.partials or node.op in (*_KINKED, ops.times) else ()
 
 
-def smooth_kinks(root: Expr, free: frozenset[Expr]) -> tuple[Expr, dict[Expr, Expr]]:
-    """Return the rounded expression, and for each kink's width symbol the distance d from that kink."""
+def _with_absolute(node: Expr, test: Expr, free: frozenset[Expr]) -> Expr | None:
+    """Rewrite a `node` that switches at `test` without a jump, as `r * (r < 0)` does, by way of `abs`.
+
+    That is possible if its two branches differ by a multiple of the distance from the switch.
+    """
+    distance = test.args[1] - test.args[0]
+    (inside,), (outside,) = (substitute([node], {test: truth}) for truth in (ONE, ZERO))
+    mover = next(p for p in symbols_of([distance], PARAMETER) if p in free)
+    multiple = derivative(inside - outside, mover) / derivative(distance, mover)
+    rng = np.random.default_rng(0)
+    values = {
+        symbol: rng.uniform(0.2, 0.8, 8) for symbol in postorder([node]) if symbol.op in (COLUMN, PARAMETER)
+    }
+    gap, product = evaluate([inside - outside, multiple * distance], values)
+    if np.all(np.abs(gap) > 1e-8) and np.allclose(product, gap, rtol=1e-9, atol=0):
+        return 0.5 * (inside + outside + multiple * abs(distance))
+    return None
+
+
+def _hidden_kinks(written: Sequence[Expr], free: frozenset[Expr]) -> dict[Expr, Expr]:
+    order = postorder(written, skip=lambda node: free.isdisjoint(node.symbols))
+    found: dict[Expr, Expr] = {}
+    for test in [node for node in order if node.op in (ops.less, ops.less_equal) and node.varies][
+        :_MOST_TESTS
+    ]:
+        above = {test}
+        for node in order:
+            if not above.isdisjoint(node.args) and len(above) <= _NEAREST and not _in_loop(node):
+                if (rewritten := _with_absolute(node, test, free)) is None:
+                    above.add(node)
+                else:
+                    found[node] = rewritten
+    return found
+
+
+def _in_loop(node: Expr) -> bool:
+    return any(symbol.op is INDEX for symbol in node.symbols)
+
+
+def smooth_kinks(root: Expr, free: frozenset[Expr], written: Sequence[Expr]) -> tuple[Expr, dict[Expr, Expr]]:
+    """Return the rounded expression, and for each kink's width symbol the distance d from that kink.
+
+    `written` are the parts of `root` that come from the user, where a comparison may hide a kink.
+    """
+    if hidden := _hidden_kinks(written, free):
+        (root,) = substitute([root], hidden)
     order = postorder([root], skip=lambda node: free.isdisjoint(node.symbols))
     reached = {root}
     for node in reversed(order):
@@ -29,7 +92,7 @@ def smooth_kinks(root: Expr, free: frozenset[Expr]) -> tuple[Expr, dict[Expr, Ex
     distances: dict[Expr, Expr] = {}
     for node in order:
         # A kink that is summed or integrated over leaves none in the result.
-        if node.op in _KINKED and node in reached and not any(s.op is INDEX for s in node.symbols):
+        if node.op in _KINKED and node in reached and not _in_loop(node):
             width = parameter(f"`kink {len(distances)}")
             args = substitute(node.args, rounded)
             if node.op is ops.absolute:

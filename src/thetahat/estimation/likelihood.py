@@ -5,82 +5,120 @@ from dataclasses import replace
 import numpy as np
 
 from thetahat.arrays import Array, Indices, Mask
-from thetahat.estimation.curvature import regular_covariances
+from thetahat.estimation.curvature import Curvature, regular_covariances
 from thetahat.estimation.diagnoses import multiple_maxima, nonregular, not_converged, support, unbounded
 from thetahat.estimation.information import has_expectations, inverse_information
-from thetahat.estimation.objective import active_rows, objective_of, without_idle_rows
+from thetahat.estimation.objective import active_rows, objective_of, over_active_rows
 from thetahat.estimation.plan import stage_loglik
 from thetahat.estimation.results import Estimates, Maximum
-from thetahat.estimation.search import Search, distinct, search
+from thetahat.estimation.search import Search, search
+from thetahat.estimation.selection import Selection, in_users_terms
 from thetahat.estimation.surface import Surface
 from thetahat.estimation.task import Task
-from thetahat.estimation.verdict import Examination, Verdict
+from thetahat.estimation.verdict import Verdict
+from thetahat.estimation.whole import search_partitions
+from thetahat.graph import Expr
 from thetahat.solver.trust_region import Solution
 
 __all__ = ["active_rows", "fit_likelihood", "stage_loglik"]
-
-_MOST_EXAMINED = 12
 
 
 def fit_likelihood(task: Task) -> Estimates:
     with np.errstate(all="ignore"):
         if not task.free:
             return _without_parameters(task)
+        if task.sample.parts is not None:
+            return _fit_one(*search_partitions(task))
         surface = Surface(task)
-        result = search(surface)
-        return _fit_one(surface, result) if task.sample.replicates == 1 else _fit_batch(task, surface, result)
+        found = search(surface)
+        return _fit_one(surface, found) if task.sample.replicates == 1 else _fit_batch(surface, found)
 
 
 def _without_parameters(task: Task) -> Estimates:
     count = task.sample.replicates
     nothing = np.empty((count, 0))
-    loglik = objective_of(without_idle_rows(task)).values(nothing, np.arange(count))
+    loglik = over_active_rows(task, lambda active: objective_of(active).values(nothing, np.arange(count)))
     return Estimates(nothing, nothing, np.empty((count, 0, 0)), nothing > 0, ["converged"] * count, loglik)
 
 
-def _in_users_terms(
-    surface: Surface, points: Array, covariances: Array, replicates: Indices | None
-) -> tuple[Array, Array]:
-    jacobians = (
-        surface.basis.to_user if surface.coordinates.is_identity else surface.jacobian(points, replicates)
-    )
-    return surface.to_user(points, replicates), jacobians @ covariances @ jacobians.swapaxes(-1, -2)
-
-
-def _fit_batch(task: Task, surface: Surface, result: Search) -> Estimates:
-    """Accept the replicates whose best lane is plainly regular, and give each other one a fit of its own."""
-    count, found, plan = task.sample.replicates, result.found, surface.plan
-    everyone = np.arange(count)
-    heights = np.where(
-        unbounded.on_a_spike(found, surface.scales, result.origins[result.replicates]), -np.inf, found.values
-    )
-    # Of equal maxima the earliest lane wins, which keeps the labels of the start.
-    order = np.lexsort((-(heights - 1e-7 * (np.arange(len(heights)) >= count)), result.replicates))
-    best = found.take(order[np.searchsorted(result.replicates[order], everyone)])
+def _fit_batch(surface: Surface, result: Search) -> Estimates:
+    """Accept the replicates whose best lane is plainly regular, and give each other one a verdict of its own."""
+    task, plan, found = surface.task, surface.plan, result.found
+    count = task.sample.replicates
+    everyone, best = np.arange(count), found
+    order = np.argsort(result.replicates, kind="stable")
+    firsts = np.searchsorted(result.replicates[order], np.arange(count + 1))
+    if len(order) > count:
+        spiking = unbounded.on_a_spike(found, surface.scales, result.origins[result.replicates])
+        # Of equal maxima the first lane's wins, which keeps the labels of the start.
+        heights = np.where(spiking, -np.inf, found.values) - 1e-7 * (np.arange(len(order)) >= count)
+        best = found.take(np.lexsort((-heights, result.replicates))[firsts[:-1]])
     plain, covariances = regular_covariances(best, surface.scales, plan.single_peak)
+    plain &= ~unbounded.fits_exactly(best, surface.scales, surface.count)
     kinked = np.zeros(count, dtype=bool)
     if plan.kinks:
         best, kinked, settled = _sharpened(surface, best.points, everyone, None)
         plain &= settled
-    points, inverses = _in_users_terms(surface, best.points, covariances, everyone)
-    values = surface.task.values(points)
-    plain &= ~unbounded.is_spurious(plan, surface.task, values)
-    for _, steep in nonregular.steep_ends(plan, values, count):
+    points, inverses = in_users_terms(surface, best.points, covariances, everyone)
+    plain &= ~unbounded.is_spurious(task, points)
+    for _, steep in nonregular.steep_ends(task, points):
         plain &= ~steep
     regular = np.ones(points.shape, dtype=bool)
     if kinked.any():
         inverses[kinked] = inverse_information(task, points, regular, expected=has_expectations(plan))[kinked]
-    loglik = surface.values(best.points, everyone) if task.firth else best.values
-    estimates = Estimates(points.copy(), points, inverses, regular, ["converged"] * count, loglik, kinked)
+    loglik = surface.values(best.points, everyone) if task.firth else best.values.copy()
+    estimates = Estimates(
+        _wrapped(surface, points), points, inverses, regular, ["converged"] * count, loglik, kinked
+    )
 
     for replicate in map(int, np.flatnonzero(~plain)):
-        lanes = result.replicates == replicate
+        lanes = order[firsts[replicate] : firsts[replicate + 1]]
         own = replace(result, found=found.take(lanes), origins=result.origins[replicate : replicate + 1])
         one = _fit_one(surface.of_replicate(replicate), own)
         for name in ("values", "points", "inverse_slope", "regular", "statuses", "loglik", "kinked"):
             getattr(estimates, name)[replicate] = getattr(one, name)[0]
         estimates.diagnoses[replicate] = one.diagnoses.get(0, ())
     return estimates
+
+
+def _fit_one(surface: Surface, result: Search) -> Estimates:
+    task, selection = surface.task.replicate(surface.replicate), Selection(surface, result)
+    verdict, maxima = selection.verdict(), selection.maxima
+    smooth_height = verdict.height
+    if surface.plan.kinks and np.isfinite(verdict.height):
+        verdict = _on_the_kinks(surface, verdict)
+    points = verdict.values[None] if verdict.regular.all() else surface.to_user(verdict.point[None])
+    if np.isfinite(verdict.height):
+        if task.firth:
+            verdict.height = float(surface.values(verdict.point[None])[0])
+        verdict.values = _wrapped(surface, verdict.values[None])[0]
+        others = [m for m in maxima if abs(m.loglik - smooth_height) > 1e-6]
+        best = Maximum(surface.named(verdict.values), verdict.height)
+        verdict.diagnoses += (
+            multiple_maxima.rivals(replace(best, loglik=smooth_height), others) if others else []
+        )
+        if verdict.status in ("converged", "boundary"):
+            maxima = sorted([best, *others], key=lambda m: (m.spurious, m is not best, -m.loglik))
+        verdict = _annotated(surface, task, points, verdict)
+    return Estimates(
+        verdict.values[None],
+        points,
+        verdict.inverse[None],
+        verdict.regular[None],
+        [verdict.status],
+        np.array([verdict.height]),
+        np.array([verdict.kinked]),
+        {0: tuple(verdict.diagnoses)} if verdict.diagnoses else {},
+        tuple(maxima),
+    )
+
+
+def _wrapped(surface: Surface, values: Array) -> Array:
+    """Return a copy with angles in (-π, π]."""
+    values = values.copy()
+    for j in surface.plan.angles:
+        values[:, j] -= 2 * np.pi * np.ceil(values[:, j] / (2 * np.pi) - 0.5)
+    return values
 
 
 def _sharpened(
@@ -93,135 +131,43 @@ def _sharpened(
     return last, ~smooth, np.abs(last.values - before.values) < 1e-6 * surface.count
 
 
-def _fit_one(surface: Surface, result: Search) -> Estimates:
-    task, plan, found = surface.task.replicate(surface.replicate), surface.plan, result.found
-    names = [symbol.name for symbol in task.free]
-    plain, covariances = regular_covariances(found, surface.scales, plan.single_peak)
-    points, inverses = _in_users_terms(surface, found.points, covariances, None)
-    lanes = distinct(found.values) if len(points) > 1 else np.flatnonzero(np.isfinite(found.values))
-
-    def is_spurious(parameters: Array) -> bool:
-        return bool(unbounded.is_spurious(plan, task, task.values(parameters[None]))[0])
-
-    spurious = {lane: is_spurious(points[lane]) for lane in lanes}
-    maxima = [
-        Maximum(dict(zip(names, points[lane].tolist())), float(found.values[lane]), spurious[lane])
-        for lane in lanes
-        if plain[lane]
-    ]
-
-    # The best point that is no spike decides, even if a lower one is more regular.
-    verdict, spikes = None, []
-    on_spike = unbounded.on_a_spike(found, surface.scales, result.origins[0]) if not plain.all() else ~plain
-    for lane in lanes:
-        if spurious[lane] or (
-            spikes and (on_spike[lane] or (len(spikes) >= _MOST_EXAMINED and not plain[lane]))
-        ):
-            continue
-        peak = found.take([lane]) if len(points) > 1 else found
-        if plain[lane] and not unbounded.fits_exactly(peak, surface.scales, surface.count):
-            everything = np.ones(len(names), dtype=bool)
-            verdict = Verdict(peak, ~everything, points[lane], everything, inverses[lane])
-            break
-        examined = Examination(surface, peak, result.origins[0], result.starts).verdict()
-        if examined.spike:
-            spikes.append(examined)
-        elif not is_spurious(surface.to_user(examined.peak.points)[0]):
-            verdict = examined
-            break
-
-    if verdict is None:
-        verdict = spikes[0] if spikes else _no_verdict(surface, result, any(spurious.values()))
-    elif verdict.status != "failed":
-        seen = [
-            unbounded.seen_elsewhere({n: x for n, x in zip(names, s.values) if n in s.diagnoses[0].params})
-            for s in spikes[:1]
-        ]
-        verdict.diagnoses += unbounded.elsewhere(plan) or seen
-    return _finished(surface, task, verdict, maxima)
-
-
-def _no_verdict(surface: Surface, result: Search, spurious: bool) -> Verdict:
-    size = len(surface.task.free)
-    nothing = np.zeros(size, dtype=bool)
-    peak = result.found.take([0])._replace(points=result.origins)
-    verdict = Verdict(peak, ~nothing, np.full(size, np.nan), nothing, np.zeros((size, size)), spike=spurious)
-    if spurious:
-        verdict.note("nonexistent", unbounded.only_spurious(surface.plan))
-    else:
-        verdict.note(
-            "failed", not_converged.nowhere_finite(tuple(p.name for p in surface.task.free), result.starts)
+def _on_the_kinks(surface: Surface, verdict: Verdict) -> Verdict:
+    """Carry a verdict on the rounded likelihood over to the true one."""
+    task, plan = surface.task.replicate(surface.replicate), surface.plan
+    peak, (kinked,), (settled,) = _sharpened(surface, verdict.point[None], None, verdict.held)
+    rounded, sharp = surface.to_user(np.array([verdict.point, peak.points[0]]))
+    if not settled:
+        limits = np.where(np.abs(sharp) < 1e-6 * np.abs(rounded), 0, sharp)
+        verdict = Verdict.none(
+            peak.points[0], unbounded.no_maximum(surface.named(limits, limits != sharp), not plan.stated)
         )
+        verdict.values = limits
+        return verdict
+    verdict.point, verdict.height, verdict.kinked = peak.points[0], float(peak.values[0]), bool(kinked)
+    verdict.values = np.where(verdict.regular, sharp, verdict.values)
+    if kinked:
+        expected = has_expectations(plan)
+        verdict.inverse = inverse_information(task, sharp[None], verdict.regular[None], expected=expected)[0]
+        owners = frozenset[Expr]().union(*(distance.symbols for distance in plan.kinks.values()))
+        verdict.note(
+            "converged", nonregular.on_a_kink(tuple(p.name for p in task.free if p in owners), expected)
+        )
+    else:
+        covariance = Curvature(peak.gradients[0], peak.hessians[0], verdict.held).covariance
+        verdict.inverse = in_users_terms(surface, peak.points, covariance[None])[1][0]
     return verdict
 
 
-def _finished(surface: Surface, task: Task, verdict: Verdict, maxima: list[Maximum]) -> Estimates:
-    """Take the rounding off any kinks, and add the notes that concern a maximum that does exist."""
-    plan, peak, kinked = surface.plan, verdict.peak, False
-    names = [symbol.name for symbol in task.free]
-    exists = verdict.status != "failed" and not verdict.spike
-    if plan.kinks and exists:
-        peak, (kinked,), (settled,) = _sharpened(surface, peak.points, None, verdict.held)
-        sharp = surface.to_user(peak.points)[0]
-        verdict.values = np.where(verdict.regular, sharp, verdict.values)
-        if not settled:
-            shrinking = np.abs(sharp) < 1e-6 * np.abs(surface.to_user(verdict.peak.points)[0])
-            verdict.values[shrinking], verdict.regular[:], verdict.spike, exists = 0, False, True, False
+def _annotated(surface: Surface, task: Task, points: Array, verdict: Verdict) -> Verdict:
+    """Add the diagnoses that concern a maximum that does exist."""
+    for ends, (steep,) in nonregular.steep_ends(task, points):
+        if steep and (touched := verdict.regular & ends).any():
+            verdict.hold(touched)
             verdict.note(
-                "nonexistent",
-                unbounded.no_maximum(
-                    dict.fromkeys(np.array(names)[shrinking].tolist(), 0.0), not plan.stated
-                ),
+                "converged", nonregular.infinite_information(tuple(surface.named(points[0], touched)))
             )
-    points = verdict.values[None] if verdict.regular.all() else surface.to_user(peak.points)
-    loglik = surface.values(peak.points) if task.firth else peak.values.copy()
-
-    if exists:
-        values = task.values(points)
-        if kinked:
-            expected = has_expectations(plan)
-            verdict.inverse = inverse_information(task, points, verdict.regular[None], expected=expected)[0]
-            owners = frozenset().union(*(distance.symbols for distance in plan.kinks.values()))
-            verdict.note(
-                "converged", nonregular.on_a_kink(tuple(p.name for p in task.free if p in owners), expected)
-            )
-        for ends, (steep,) in nonregular.steep_ends(plan, values, 1):
-            if steep and (touched := verdict.regular & [p in ends for p in task.free]).any():
-                _hold(verdict, touched)
-                verdict.note(
-                    "converged", nonregular.infinite_information(tuple(np.array(names)[touched].tolist()))
-                )
-        best = Maximum(dict(zip(names, verdict.values.tolist())), float(verdict.peak.values[0]))
-        if len(maxima) > (verdict.status == "converged"):
-            verdict.diagnoses += multiple_maxima.rivals(best, maxima)
-        if verdict.status in ("converged", "boundary"):
-            others = [m for m in maxima if abs(m.loglik - best.loglik) > 1e-6]
-            maxima = sorted(
-                [replace(best, loglik=float(loglik[0])), *others], key=lambda m: (m.spurious, -m.loglik)
-            )
-        verdict.diagnoses += support.missing_lowest(plan, task, values)
-        for diagnosis in not_converged.inaccurate(plan, values):
-            verdict.note("failed", diagnosis)
-            verdict.values, verdict.regular[:] = np.full(len(names), np.nan), False
-    if verdict.spike or verdict.status == "failed":
-        loglik[:] = np.inf if verdict.spike else np.nan
-    return Estimates(
-        verdict.values[None],
-        points,
-        verdict.inverse[None],
-        verdict.regular[None],
-        [verdict.status],
-        loglik,
-        np.array([kinked]),
-        {0: tuple(verdict.diagnoses)} if verdict.diagnoses else {},
-        tuple(maxima),
-    )
-
-
-def _hold(verdict: Verdict, which: Mask) -> None:
-    """Take some parameters as known: the others' covariance is then conditional on them."""
-    cross = verdict.inverse[:, which]
-    roots = np.sqrt(np.abs(cross[which].diagonal()))
-    scaled = cross / roots
-    verdict.inverse = verdict.inverse - scaled @ np.linalg.pinv(scaled[which] / roots[:, None]) @ scaled.T
-    verdict.regular &= ~which
+    if surface.task.sample.replicates == 1:
+        verdict.diagnoses += support.missing_lowest(surface.plan, task, points)
+        if inaccurate := not_converged.inaccurate(surface.plan, task, points):
+            return Verdict.none(verdict.point, inaccurate)
+    return verdict

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -55,11 +55,15 @@ def limits_of(stage: Stage, constraints: tuple[Constraint, ...]) -> list[Limit]:
 
 def broken_limits(task: Task, suspects: Collection[Expr]) -> Iterator[tuple[Limit, Mask]]:
     """Yield the limits that known values, `suspects` among them, break, with the replicates that do."""
-    sample = task.sample
     for limit in limits_of(task.stage, task.constraints):
         if limit.parameters <= task.known.keys() and not limit.parameters.isdisjoint(suspects):
-            bad = np.atleast_1d(evaluate([limit.holds], task.values())[0] == 0)
-            if limit.holds.varies and (weights := sample.weights) is not None:
-                bad = bad & (weights > 0)
-            if bad.any():
-                yield limit, np.broadcast_to(bad.any(axis=-1), sample.replicates)
+            breaks = partial(_breaks, limit.holds)
+            if (bad := task.gather(breaks, np.logical_or) if limit.holds.varies else breaks(task)).any():
+                yield limit, np.broadcast_to(bad, task.sample.replicates)
+
+
+def _breaks(holds: Expr, task: Task) -> Mask:
+    bad = np.atleast_1d(evaluate([holds], task.values())[0] == 0)
+    if holds.varies and (weights := task.sample.weights) is not None:
+        bad = bad & (weights > 0)
+    return np.asarray(bad.any(axis=-1))

@@ -129,11 +129,14 @@ class Split:
 
 @lru_cache(maxsize=256)
 def split_predictors(
-    roots: tuple[Expr, ...], parameters: tuple[Expr, ...], avoid: tuple[Expr, ...] = ()
+    roots: tuple[Expr, ...],
+    parameters: tuple[Expr, ...],
+    avoid: tuple[Expr, ...] = (),
+    always: tuple[Expr, ...] = (),
 ) -> Split:
     """Find the linear predictors beneath `roots`, but none that holds a symbol in `avoid`.
 
-    A sum that is used twice is one predictor, not two.
+    A sum that is used twice is one predictor, not two. The nodes in `always` count even with one coefficient.
     """
     free = frozenset(parameters)
     order = postorder(roots, skip=lambda node: free.isdisjoint(node.symbols))
@@ -145,7 +148,7 @@ def split_predictors(
     for node in order:
         parts = [p for p, _ in _linear_parts(node, free) if holds.get(p) and (uses[p] == 1 or p in free)]
         holds[node] = node in free or bool(parts) or _is_factor(node, free)
-        if len(parts) == 2 or _is_factor(node, free):
+        if len(parts) == 2 or _is_factor(node, free) or (node in always and len(parts) == 1):
             joins.add(node)
 
     forms: dict[Expr, LinearForm] = {}
@@ -157,7 +160,11 @@ def split_predictors(
             own = form.parameters
             varies = bool(form.factors) or any(term.varies for term in form.terms.values())
             barred = any(symbol.op is INDEX or symbol in avoid for symbol in node.symbols)
-            if inside := varies and not barred and (len(own) >= _MANY or sum(uses[p] == 1 for p in own) >= 2):
+            if (
+                inside := varies
+                and not barred
+                and (len(own) >= _MANY or sum(uses[p] == 1 for p in own) >= (1 if node in always else 2))
+            ):
                 forms[node] = form
         if inside:
             absorbed.update(part for part, _ in _linear_parts(node, free) if uses[part] == 1)

@@ -11,6 +11,7 @@ from thetahat.estimation.results import Estimates
 from thetahat.estimation.task import Task
 from thetahat.graph import Expr, evaluate, parameter
 from thetahat.language.model import Moment, OpaqueStatistic
+from thetahat.language.sample import Sample
 
 _MOST_REPEATS = 100_000_000
 
@@ -31,17 +32,28 @@ def statistics_of(task: Task, *, population: bool = False) -> Statistics:
     """Compute a moment stage. A `population`'s weights are probabilities, so its variances divide by n."""
     stage, sample, values = task.stage, task.sample, task.values()
     assert isinstance(stage, Moment)
-    weights = counted(sample.weights, stage.condition, values, sample)
-    count = total = weights.sum(axis=1)
-    if sample.sampling_weights is not None:
-        count = counted(sample.frequencies, stage.condition, values, sample).sum(axis=1)
+    condition = stage.condition
+
+    def weights_of(part: Sample) -> Array:
+        return counted(part.weights, condition, {**values, **part.columns}, part)
+
+    def sizes(part: Sample) -> tuple[Array, Array]:
+        total = weights_of(part).sum(axis=1)
+        if part.sampling_weights is None:
+            return total, total
+        return counted(part.frequencies, condition, {**values, **part.columns}, part).sum(axis=1), total
+
+    count, total = sample.gather(sizes)
 
     def keep(symbol: Expr, found: Array) -> Expr:
         values[symbol] = found[0] if sample.replicates == 1 else found[:, None]
         return symbol
 
     def mean(expr: Expr) -> Array:
-        return np.asarray(weighted_sum(weights, by_row(expr, values, sample)) / total)
+        def summed(part: Sample) -> Array:
+            return weighted_sum(weights_of(part), by_row(expr, {**values, **part.columns}, part))
+
+        return np.asarray(sample.gather(summed) / total)
 
     summands = {}
     with np.errstate(all="ignore"):
@@ -49,7 +61,7 @@ def statistics_of(task: Task, *, population: bool = False) -> Statistics:
         for statistic in stage.statistics:
             symbol, summand = statistic.symbol, statistic.args[0]
             if statistic.kind == "quantile":
-                scaled = weights * (count / total)[:, None]
+                scaled = weights_of(sample) * (count / total)[:, None]
                 keep(symbol, _quantile(by_row(summand, values, sample), scaled, count, statistic.level))
                 continue
             if statistic.kind == "cov":

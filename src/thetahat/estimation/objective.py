@@ -1,5 +1,6 @@
 """A stage's log-likelihood with two derivatives, in the working basis: compiled, or numerical if opaque."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
@@ -16,6 +17,7 @@ from thetahat.estimation.task import Task
 from thetahat.graph import ONE
 from thetahat.kernels import compute
 from thetahat.language.model import OpaqueLikelihood
+from thetahat.language.sample import Sample, T, added
 from thetahat.solver.differences import Differences
 from thetahat.solver.trust_region import Quadratic
 
@@ -47,6 +49,18 @@ def without_idle_rows(task: Task) -> Task:
     return replace(task, sample=task.sample.take(np.flatnonzero(active)))
 
 
+def over_active_rows(task: Task, function: Callable[[Task], T], combine: Callable[[T, T], T] = added) -> T:
+    """Return a function of the task without its idle rows, combined over the partitions that have others."""
+    if task.sample.parts is None:
+        return function(without_idle_rows(task))
+
+    def of_part(part: Sample, _: object) -> T | None:
+        active = without_idle_rows(replace(task, sample=part))
+        return function(active) if active.sample.size else None
+
+    return task.sample.parts.gather(of_part, combine)
+
+
 def working_basis(task: Task, like: WorkingBasis | None = None) -> WorkingBasis:
     plan = plan_of(task)
     rebasings = None if like is None else like.rebasings
@@ -57,6 +71,7 @@ def working_basis(task: Task, like: WorkingBasis | None = None) -> WorkingBasis:
         task.values(),
         task.sample.size,
         complete=plan.complete,
+        absorbers=plan.absorbers,
         rebasings=rebasings,
     )
 
@@ -129,10 +144,14 @@ def objective_of(task: Task, like: WorkingBasis | None = None) -> Objective:
 
 def derivatives_at(task: Task, points: Array) -> Quadratic:
     """Return each replicate's log-likelihood, gradient and Hessian at `points` (R, P), in the user's terms."""
-    objective = objective_of(without_idle_rows(replace(task, firth=False)))
-    change = objective.basis.from_user
-    values, gradients, hessians = objective(points @ change.T, np.arange(len(points)))
-    return values, gradients @ change, change.T @ hessians @ change
+
+    def of_rows(active: Task) -> Quadratic:
+        objective = objective_of(active)
+        change = objective.basis.from_user
+        values, gradients, hessians = objective(points @ change.T, np.arange(len(points)))
+        return values, gradients @ change, change.T @ hessians @ change
+
+    return over_active_rows(replace(task, firth=False), of_rows)
 
 
 def scores_at(task: Task, points: Array, rows: Indices) -> Array:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, reduce
 
+from thetahat.distributions.classes import Ordered
+from thetahat.errors import ModelError
 from thetahat.estimation.kinks import smooth_kinks
 from thetahat.estimation.linear import Split, known_parameters, linear_form, split_predictors
-from thetahat.estimation.ranges import Slack, slacks_of
+from thetahat.estimation.ranges import slacks_of
 from thetahat.estimation.task import Task
 from thetahat.graph import ONE, ZERO, Expr, ops
 from thetahat.kernels import Sums
@@ -27,7 +29,6 @@ class Plan:
         self.unknown = frozenset(free)
         self.terms: Sequence[Term] = stage.terms if isinstance(stage, Likelihood) else ()
         self.loglik = stage_loglik(stage) if isinstance(stage, Likelihood) else ZERO
-        self.smoothed, self.kinks = smooth_kinks(self.loglik, self.unknown)
         self.condition = reduce(ops.either, dict.fromkeys([term.condition for term in self.terms] or [ONE]))
         self.laws: list[tuple[Law, Expr]] = [
             (law, term.condition)
@@ -36,7 +37,18 @@ class Plan:
         ]
         # Laws that the outcome is said to follow, as against those that a hand-written term merely uses.
         self.stated = [(term.law, term.condition) for term in self.terms if term.law]
-        self.slacks: list[Slack] = slacks_of(self.terms, self.laws, constraints, self.unknown)
+        for law, _ in self.laws:
+            if whole := [
+                p.name for p in free if any(p in arg.symbols for arg in law.distribution.whole_arguments())
+            ]:
+                raise ModelError(
+                    f"{whole[0]} must be a whole number, which cannot be estimated by climbing. If it is a column, "
+                    f"check its name; otherwise give it a value, or compare fits with fixed={{{whole[0]!r}: ...}}."
+                )
+        by_hand = [term.loglik for term in self.terms if not term.law and not term.mentions]
+        arguments = [need.expr for law, _ in self.laws for need in law.distribution.requirements()]
+        self.smoothed, self.kinks = smooth_kinks(self.loglik, self.unknown, written=[*by_hand, *arguments])
+        self.slacks, self.walls = slacks_of(self.terms, self.laws, constraints, self.unknown)
         self.constrained = frozenset(p for slack in self.slacks for p in slack.form.terms)
 
     def _from_every_law(self, found: list[Sequence[Expr]]) -> list[tuple[Expr, Expr]]:
@@ -59,11 +71,50 @@ class Plan:
     @cached_property
     def split(self) -> Split:
         """The log-likelihood, then the contrasts, then the cells, over the same predictors."""
-        return split_predictors((self.smoothed, *(e for e, _ in self.contrasts + self.cells)), self.free)
+        roots = (self.smoothed, *(expr for expr, _ in self.contrasts + self.cells))
+        etas = tuple(law.distribution.eta for law, _ in self.stated if isinstance(law.distribution, Ordered))
+        return split_predictors(roots, self.free, always=etas)
 
     @cached_property
     def movable(self) -> frozenset[Expr]:
         return self.split.exclusive - self.constrained
+
+    @cached_property
+    def ranged(self) -> frozenset[Expr]:
+        """The parameters whose range has infinity as an end: laws' own arguments, and scalars with a bound."""
+        arguments = {need.expr for law, _ in self.laws for need in law.distribution.requirements()}
+        return self.unknown & (arguments | self.constrained.intersection(self.split.scalars))
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        """Whether the likelihood is a probability, and so cannot be unbounded."""
+        return 0 < len(self.stated) == len(self.terms) and all(
+            law.distribution.discrete for law, _ in self.stated
+        )
+
+    @cached_property
+    def angles(self) -> list[int]:
+        """The places of the parameters that matter only modulo 2π."""
+        angles = {angle for law, _ in self.laws for angle in law.distribution.angles()}
+        return [j for j, p in enumerate(self.free) if p in angles and p not in self.constrained]
+
+    @cached_property
+    def absorbers(self) -> dict[Expr, tuple[Expr, ...]]:
+        """For the predictor of an ordered outcome, the cutpoints that play the part of its intercept."""
+        laws = [law.distribution for law, _ in self.stated]
+        if len(self.terms) != 1 or not laws or not isinstance(law := laws[0], Ordered):
+            return {}
+        cuts = tuple(law.cutpoints)
+        bare = len(set(cuts) & (self.unknown - law.eta.symbols)) == len(cuts)
+        places = zip(self.split.predictors, self.split.nodes)
+        whole = linear_form(law.eta, self.unknown).terms
+        return {
+            symbol: cuts
+            for symbol, node in places
+            if bare
+            and node.symbols <= law.eta.symbols
+            and self.split.predictors[symbol].terms.items() <= whole.items()
+        }
 
     @cached_property
     def constants(self) -> tuple[Expr, ...]:

@@ -61,6 +61,23 @@ def _domains(root: Expr) -> Iterator[Expr]:
             yield node.args[0] + (node.op is ops.log1p)
 
 
+def _guards(root: Expr) -> Iterator[Expr]:
+    """Yield the slacks of `where(a < b, ..., -inf)` among the summands of `root`."""
+    pending = [root]
+    for node in pending:
+        if node.op in (ops.add, ops.subtract):
+            pending += node.args if node.op is ops.add else node.args[:1]
+        elif node.op is ops.where and -INF in node.args[1:]:
+            inside = node.args[2] is -INF
+            pending.append(node.args[1 if inside else 2])
+            tests = [node.args[0]]
+            for test in tests:
+                if test.op is (ops.both if inside else ops.either):
+                    tests += test.args
+                elif test.op in (ops.less, ops.less_equal):
+                    yield test.args[1] - test.args[0] if inside else test.args[0] - test.args[1]
+
+
 def _must_be_positive(
     terms: Sequence[Term], laws: Sequence[tuple[Law, Expr]], free: frozenset[Expr]
 ) -> Iterator[tuple[Expr, Expr]]:
@@ -72,7 +89,7 @@ def _must_be_positive(
             yield from ((slack, condition) for slack in _domains(need.expr))
     for term in terms:
         if term.law is None:
-            yield from ((slack, term.condition) for slack in _domains(term.loglik))
+            yield from ((slack, term.condition) for slack in (*_domains(term.loglik), *_guards(term.loglik)))
         # A law that a term merely mentions may be one part of a mixture, whose support binds no row.
         whole = [law for law in term.mentions if law.distribution.logpdf(*law.observed) is term.loglik]
         for law in [term.law] if term.law else whole:
@@ -95,9 +112,12 @@ def slacks_of(
     laws: Sequence[tuple[Law, Expr]],
     constraints: Sequence[Constraint],
     free: frozenset[Expr],
-) -> list[Slack]:
-    """Return the ranges that are linear in `free`. The others show as a likelihood of 0 beyond them."""
-    slacks = []
+) -> tuple[list[Slack], list[tuple[Expr, Expr]]]:
+    """Return the ranges that are linear inequalities, and the walls: the other slacks, with their conditions.
+
+    Beyond a wall the likelihood is 0 or undefined.
+    """
+    slacks, walls = [], []
     candidates = [*((c.slack, ONE) for c in constraints), *_must_be_positive(terms, laws, free)]
     for expr, condition in dict.fromkeys(candidates):
         form = linear_form(expr, free)
@@ -105,7 +125,9 @@ def slacks_of(
         one_direction = len(form.terms) == 1 or all(term.op is CONSTANT for term in form.terms.values())
         if linear and one_direction:
             slacks.append(Slack(form, condition))
-    return slacks
+        elif not free.isdisjoint(expr.symbols) and expr.op not in (ops.exp, ops.logistic, ops.normcdf):
+            walls.append((expr, condition))
+    return slacks, walls
 
 
 def inequalities(slacks: Sequence[Slack], task: Task) -> Inequalities:

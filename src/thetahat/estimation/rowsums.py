@@ -34,6 +34,8 @@ def stacked(exprs: Sequence[Expr], values: Values, shape: tuple[int, ...]) -> Ar
 
 def summed_jacobian(exprs: Sequence[Expr], symbols: Sequence[Expr], values: Values, sample: Sample) -> Array:
     """Return the derivatives (R, len(exprs), len(symbols)) of the expressions' weighted sums."""
+    if symbols and sample.parts is not None:
+        return sample.gather(lambda part: summed_jacobian(exprs, symbols, values, part))
     jacobian = np.zeros((sample.replicates, len(exprs), len(symbols)))
     for block, weights in blocks(sample, values, len(symbols)) if symbols else ():
         for place, expr in enumerate(exprs):

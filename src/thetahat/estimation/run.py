@@ -1,6 +1,6 @@
 """What goes into a run through a model's stages, and what comes out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from thetahat.arrays import Array, Mask
@@ -35,6 +35,7 @@ class Settings:
     plugin: Plugin | None = None
     firth: bool = False
     seed: int = 0
+    column_names: Sequence[str] = ()  # which a flat parameter may be a slip for
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The search for the highest maximum: from one start where theory allows, else from many; small data first."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _EXPLORED_ROWS = 2048
 _RUNG = 32  # each subsample has about this share of the next one's rows
 _CONTENDING = 25.0  # a maximum this far below the best on a subsample will not overtake it on more rows
 _CONTENDERS = 6
-_PATIENT_ITERATIONS = 1500
+_DEAR = 2e5  # nanoseconds for one pass over the explored rows, beyond which fewer starts are tried
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ def search(surface: Surface) -> Search:
     task, candidates = surface.task, Candidates(surface)
     single, batched = surface.plan.single_peak, task.sample.replicates > 1
     if batched and all(symbol in task.start for symbol in task.free):
-        replicates = np.arange(task.sample.replicates)
+        replicates: Indices = np.arange(task.sample.replicates)
         starts = origins = surface.from_user(np.stack([task.start[p] for p in task.free], axis=1), replicates)
         # With many rows the maximum near a good start is the global one.
         single = single or task.sample.size > _EXPLORED_ROWS
@@ -61,23 +62,34 @@ def search(surface: Surface) -> Search:
     rungs = [surface] if batched else _rungs(surface, candidates, single)
     if not single:
         starts, replicates = _joined(
-            (starts, replicates), candidates.varied(_STARTS // (1 + batched), rungs[0])
+            (starts, replicates), candidates.varied(_start_count(rungs[0]), rungs[0])
         )
-    found = _explore(rungs[0], starts, replicates, patient=candidates.drew and not batched)
-    if not single and not batched and _is_rugged(rungs[0], found, origins[0]):
-        more, _ = candidates.varied(4 * _STARTS, rungs[0])
-        found = found.joined(_explore(rungs[0], more, None, patient=candidates.drew))
+    found = _explore(rungs[0], starts, replicates, origins[0], candidates.drew)
+    if not batched and (
+        not np.isfinite(found.values).any() if single else _is_rugged(rungs[0], found, origins[0])
+    ):
+        more, owners = candidates.varied((1 if single else 4) * _start_count(rungs[0]), rungs[0])
+        uncalibrated = not np.isfinite(found.values).any()
+        found = found.joined(
+            _explore(rungs[0], more, owners if uncalibrated else None, origins[0], candidates.drew)
+        )
 
     tried = len(found.values)
-    for previous, rung in zip(rungs, rungs[1:]):
+    for previous, rung in pairwise(rungs):
         rung.scales, rung.widths = previous.scales, previous.widths
-        contenders = _contenders(previous, found, origins[0])
+        contenders = contenders_of(previous, found, origins[0])
         found = rung.climb(contenders)
         if not np.isfinite(found.values).any():  # the subsample's maxima leave some other row impossible
             found = rung.climb(starts[:_CONTENDERS])
     return Search(
         found, replicates if batched else np.zeros(len(found.values), dtype=np.intp), origins, tried
     )
+
+
+def _start_count(surface: Surface) -> int:
+    sample = surface.task.sample
+    dear = not surface.is_opaque and surface.plan.sums.cost * sample.size > _DEAR
+    return _STARTS // (3 if dear else 2 if sample.replicates > 1 else 1)
 
 
 def _joined(*parts: tuple[Array, Indices]) -> tuple[Array, Indices]:
@@ -101,16 +113,27 @@ def _rungs(surface: Surface, candidates: Candidates, single: bool) -> list[Surfa
     return [*map(surface.on_rows, subsamples), surface]
 
 
-def _explore(surface: Surface, starts: Array, replicates: Indices | None, patient: bool) -> Solution:
+def _explore(
+    surface: Surface, starts: Array, replicates: Indices | None, origin: Array, patient: bool
+) -> Solution:
+    """Climb from every start, and then go on with the best of those that are still moving.
+
+    Nonlinear models call for being `patient`: in their long curved valleys a slow lane may yet end highest.
+    """
     first = None if replicates is None else surface.calibrate(starts, replicates)
-    found = surface.climb(starts, replicates, first=first, iterations=100)
-    if patient and not surface.is_opaque:
-        # Nonlinear models have long curved valleys, and a slow lane may yet end highest.
-        slow = [lane for lane in dict.fromkeys([0, *distinct(found.values)]) if not found.converged[lane]]
-        if slow:
-            lanes = slow[:_CONTENDERS]
-            for whole, part in zip(found, surface.climb(found.points[lanes], iterations=_PATIENT_ITERATIONS)):
-                whole[lanes] = part
+    if len(starts) <= 2 * surface.task.sample.replicates or surface.task.sample.replicates > 1:
+        return surface.climb(starts, replicates, first=first)
+    found = surface.climb(starts, replicates, first=first, iterations=60 if patient else 25)
+    for contenders, iterations in (
+        [(12, 100), (_CONTENDERS, 400), (2, 1000)] if patient else [(_CONTENDERS, 60)]
+    ):
+        heights = np.where(on_a_spike(found, surface.scales, origin), -np.inf, found.values)
+        slow = [lane for lane in dict.fromkeys([0, *distinct(heights)]) if not found.converged[lane]][
+            :contenders
+        ]
+        if slow and not surface.is_opaque:
+            for whole, part in zip(found, surface.climb(found.points[slow], iterations=iterations)):
+                whole[slow] = part
     return found
 
 
@@ -124,7 +147,7 @@ def _is_rugged(surface: Surface, found: Solution, origin: Array) -> bool:
     return bool(rivals.any() or np.mean(np.abs(below) < 1e-3) < 0.25)
 
 
-def _contenders(surface: Surface, found: Solution, origin: Array) -> Array:
+def contenders_of(surface: Surface, found: Solution, origin: Array) -> Array:
     """Return starts for the next rung. What ran away on few rows may be finite on more, so it comes back."""
     lanes = distinct(np.where(on_a_spike(found, surface.scales, origin), -np.inf, found.values))
     lanes = lanes[found.values[lanes] > found.values[lanes[:1]] - _CONTENDING][:_CONTENDERS]

@@ -149,7 +149,18 @@ class _Progress:
         starts: Mapping[Expr, float | Array] = {**self.model.starts, **settings.start}
         start = {symbol: np.full(count, starts[symbol], dtype=float) for symbol in free if symbol in starts}
         label = Task.row_label if self.table is None else self.table.row_label
-        return Task(stage, self.sample, free, known, constraints, start, settings.firth, settings.seed, label)
+        return Task(
+            stage,
+            self.sample,
+            free,
+            known,
+            constraints,
+            start,
+            settings.firth,
+            settings.seed,
+            label,
+            settings.column_names,
+        )
 
     def _usable(self, stage: Stage, earlier: tuple[Expr, ...]) -> Mask:
         """Return the replicates whose earlier estimates are numbers, or limits that a likelihood can take."""

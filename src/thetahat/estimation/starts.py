@@ -71,7 +71,7 @@ class Guesser:
         self.all_rows = (
             np.ones(views.shape) if weights is None else np.broadcast_to(self._by_view(weights), views.shape)
         )
-        self.views = views * self.all_rows
+        self.views: Array = views * self.all_rows
         self.unset = set(task.free)
         self.drew = False
 
@@ -119,12 +119,22 @@ class Guesser:
         y = tuple(np.broadcast_to(values, views.shape) for values in outcomes)
         evidence = Evidence(y, views, self.known, self.vary, self.rng)
         targets = law.distribution.guess(evidence)
+        if self.vary.any():
+            targets = [self._levelled(target) for target in targets]
         # A scale is best guessed from the residuals, once a location that follows the rows has been fitted.
         by_row = [target for target in targets if target.expr.varies and target.value.shape[-1] > 1]
         if 0 < len(by_row) < len(targets) and not law.distribution.shares(*law.observed):
             self._settle(by_row)
             targets = law.distribution.guess(replace(evidence, weights=all_rows))
         self._settle(targets)
+
+    def _levelled(self, target: Target) -> Target:
+        """In every fourth view ask for one value in all rows: a fitted line may leave the argument's range."""
+        if target.value.shape[-1] == 1:
+            return target
+        level = np.vecdot(target.weights, np.nan_to_num(target.value)) / target.weights.sum(axis=1)
+        chosen = self.vary & (np.arange(len(self.vary)) % 4 == 3)
+        return replace(target, value=np.where(chosen[:, None], level[:, None], target.value))
 
     def _without_a_law(self) -> None:
         hints = Hints(self.plan.loglik, self)

@@ -76,6 +76,11 @@ class Surface:
         other.scales = Scales(other.coordinates.logarithmic, self.scales.units)
         return other
 
+    def named(self, values: Array, which: Mask | None = None) -> dict[str, float]:
+        """Return a value for each of the user's parameters, or for those marked, by name."""
+        pairs = zip(self.task.free, values.tolist())
+        return {symbol.name: value for j, (symbol, value) in enumerate(pairs) if which is None or which[j]}
+
     def _which(self, points: Array, replicates: Indices | None) -> Indices:
         return np.full(len(points), self.replicate) if replicates is None else replicates
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.graph import Expr
+from thetahat.kernels import compute
 from thetahat.language.model import Constraint, Stage
-from thetahat.language.sample import Sample
+from thetahat.language.sample import Sample, T, added
 
 
 def _numbered(row: int) -> str:
@@ -21,7 +22,7 @@ class Task:
 
     `known` holds the earlier, plugged-in and fixed parameters, and `start` one more candidate for the search;
     each value is an array (R,). `row_label` names a row of the table in messages, and
-    `unused_columns` are the names that a flat parameter may be a slip for.
+    `column_names` are the names that a flat parameter may be a slip for.
     """
 
     stage: Stage
@@ -33,7 +34,7 @@ class Task:
     firth: bool = False
     seed: int = 0
     row_label: Callable[[int], str] = _numbered
-    unused_columns: Sequence[str] = ()
+    column_names: Sequence[str] = ()
 
     def values(self, points: Array | None = None) -> dict[Expr, Array]:
         """Return the columns and parameters for evaluating a graph; `points` (R, P) gives the free ones.
@@ -44,6 +45,18 @@ class Task:
         single = self.sample.replicates == 1
         values = {symbol: value[0] if single else value[:, None] for symbol, value in parameters.items()}
         return {**self.sample.columns, **values}
+
+    def gather(self, function: Callable[["Task"], T], combine: Callable[[T, T], T] = added) -> T:
+        """Return a function of this task, which over partitions is its results on each, combined."""
+        if self.sample.parts is None:
+            return function(self)
+        return self.sample.gather(lambda part: function(replace(self, sample=part)), combine)
+
+    def extreme(self, extreme: np.ufunc, expr: Expr, points: Array) -> float:
+        """Return the least or the greatest value of an expression in a lone replicate's rows."""
+        if self.sample.parts is not None and expr.varies:
+            return self.gather(lambda part: part.extreme(extreme, expr, points), extreme)
+        return float(extreme.reduce(compute([expr], self.values(points))[0], axis=None))
 
     def replicate(self, which: int) -> "Task":
         def pick(values: Mapping[Expr, Array]) -> dict[Expr, Array]:

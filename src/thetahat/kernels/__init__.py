@@ -3,7 +3,7 @@
 from thetahat.kernels.design import Design, Factor
 from thetahat.kernels.pointwise import compute
 from thetahat.kernels.sums import BoundSums, Sums
-from thetahat.kernels.threads import set_threads, single_blas_thread, thread_count
+from thetahat.kernels.threads import set_threads, single_blas_thread, single_thread, thread_count
 
 __all__ = [
     "BoundSums",
@@ -13,5 +13,6 @@ __all__ = [
     "compute",
     "set_threads",
     "single_blas_thread",
+    "single_thread",
     "thread_count",
 ]

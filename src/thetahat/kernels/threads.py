@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -30,6 +31,7 @@ class _State:
 
 
 _state = _State()
+_alone: ContextVar[bool] = ContextVar("alone", default=False)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_state.renew)
 
@@ -48,7 +50,20 @@ def _checked(text: str, name: str) -> int:
     return int(text)
 
 
+@contextmanager
+def single_thread() -> Iterator[None]:
+    """Keep the calling thread's work to itself, BLAS's too, as one of many workers should."""
+    token = _alone.set(True)
+    try:
+        with single_blas_thread():
+            yield
+    finally:
+        _alone.reset(token)
+
+
 def thread_count() -> int:
+    if _alone.get():
+        return 1
     if _state.cap is not None:
         return _state.cap
     if text := os.environ.get("THETAHAT_THREADS"):

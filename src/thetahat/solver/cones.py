@@ -7,12 +7,15 @@ from thetahat.arrays import Array
 _ZERO = 1e-9  # forms have unit length, and directions lie in the unit box
 
 
+def triangle_of(matrix: Array) -> Array:
+    """Return R of the QR decomposition: few rows, with the same inner products between columns."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def null_space(matrix: Array) -> Array:
     """Return an orthonormal basis of what `matrix`, whose columns have at most unit length, sends to 0."""
     width = matrix.shape[1]
-    _, singular, directions = np.linalg.svd(
-        np.linalg.qr(np.vstack([matrix, np.zeros((width, width))]), mode="r")
-    )
+    _, singular, directions = np.linalg.svd(triangle_of(np.vstack([matrix, np.zeros((width, width))])))
     return np.asarray(directions[singular < 1e-11].T)
 
 

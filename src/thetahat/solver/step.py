@@ -57,5 +57,5 @@ def bounded_step(gradient: Array, curvature: Array, radius: Array) -> Array:
         if not too_long.any():
             break
         slope = (step * step / (values + shift)).sum(axis=1, keepdims=True)
-        shift = np.where(too_long, shift + (length / radius - 1) * length * length / slope, shift)
+        shift = np.where(too_long, shift + (length / radius - 1) * length * length / (slope + 1e-300), shift)
     return np.asarray((vectors @ step[:, :, None])[:, :, 0])

@@ -1,23 +1,27 @@
 """A true maximum to which the usual theory of standard errors does not apply."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from thetahat.arrays import Mask
+from thetahat.arrays import Array, Mask
 from thetahat.estimation.diagnoses.words import listed
-from thetahat.estimation.plan import Plan
+from thetahat.estimation.plan import plan_of
 from thetahat.estimation.results import Diagnosis
-from thetahat.graph import Expr, Values, evaluate
+from thetahat.estimation.task import Task
+from thetahat.graph import evaluate
 
 
-def steep_ends(plan: Plan, values: Values, replicates: int) -> list[tuple[list[Expr], Mask]]:
-    """Return the parameters of each estimated end of a support, and the replicates where its information is infinite."""
-    found = []
-    for law, _ in plan.stated:
+def steep_ends(task: Task, points: Array) -> Iterator[tuple[Mask, Mask]]:
+    """Yield the parameters of each estimated end of a support, and the replicates where it is too steep."""
+    for law, _ in plan_of(task).stated:
         for edge in law.distribution.edges():
-            if owners := [p for p in plan.free if p in edge.end.symbols]:
-                (power,) = evaluate([edge.power], values)
-                found.append((owners, np.broadcast_to(np.atleast_1d(power <= 2).any(axis=-1), replicates)))
-    return found
+            if task.sample.parts is None:
+                (power,) = evaluate([edge.power], task.values(points))
+            else:
+                power = np.array(task.extreme(np.fmin, edge.power, points))
+            owners = np.array([p in edge.end.symbols for p in task.free])
+            yield owners, np.broadcast_to(np.atleast_1d(power <= 2).any(axis=-1) & owners.any(), len(points))
 
 
 def infinite_information(names: tuple[str, ...]) -> Diagnosis:

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from thetahat.arrays import Array
 from thetahat.estimation.diagnoses.words import listed
 from thetahat.estimation.plan import Plan
 from thetahat.estimation.results import Diagnosis
-from thetahat.graph import Values, ops
-from thetahat.kernels import compute
+from thetahat.estimation.task import Task
+from thetahat.graph import ops
 
 
 def nowhere_finite(names: tuple[str, ...], starts: int) -> Diagnosis:
@@ -37,15 +38,15 @@ def stalled(
     )
 
 
-def inaccurate(plan: Plan, values: Values) -> list[Diagnosis]:
+def inaccurate(plan: Plan, task: Task, points: Array) -> Diagnosis | None:
     """Check the laws that integrate numerically, at the estimate."""
     for law, condition in plan.stated:
         if (error := law.distribution.accuracy(*law.observed)) is not None:
-            worst = float(np.max(compute([ops.where(condition, error, 0)], values)[0]))
-            if not worst < 1e-7:
+            worst = task.extreme(np.maximum, ops.where(condition, error, 0), points)
+            if not worst < 1e-5:
                 message = (
                     f"The integral behind {law.distribution.name} may be off by {worst:.1g} in some row's log density "
                     "at the best point, so that is not a verified maximum. Write the density out with loglik +=."
                 )
-                return [Diagnosis("not_converged", (), message)]
-    return []
+                return Diagnosis("not_converged", (), message)
+    return None

@@ -13,12 +13,14 @@ import numpy as np
 from thetahat.arrays import Array, Indices, Mask
 from thetahat.estimation.designs import row_blocks
 from thetahat.estimation.diagnoses.words import limits_text, listed
+from thetahat.estimation.pilot import needs_proof
 from thetahat.estimation.results import Diagnosis
 from thetahat.estimation.scores import with_predictors
 from thetahat.estimation.surface import Surface
+from thetahat.estimation.whole import WholeSurface
 from thetahat.graph import Expr, gradient, ops
 from thetahat.kernels import compute
-from thetahat.solver.cones import Cone, null_space
+from thetahat.solver.cones import Cone, null_space, triangle_of
 
 _LADDER = np.array([-1e6, -1e3, -30, -8, -3, -1, 0, 1, 3, 8, 30, 1e3, 1e6])
 
@@ -52,7 +54,7 @@ class _Forms:
 def _forms(surface: Surface, parameters: Array, slots: list[int]) -> Iterator[_Forms]:
     plan, task = surface.plan, surface.task.replicate(surface.replicate)
     split, size = plan.split, task.sample.size
-    values = with_predictors(split, task.values(parameters[None]))
+    values = with_predictors(split, task.values(parameters[None]) | dict.fromkeys(plan.kinks, np.zeros(())))
     absent = np.zeros(size, dtype=bool) if task.sample.weights is None else task.sample.weights == 0
     for contrast, (_, condition) in zip(split.roots[1:], plan.contrasts):
         level, *slopes = compute(
@@ -63,10 +65,9 @@ def _forms(surface: Surface, parameters: Array, slots: list[int]) -> Iterator[_F
         yield _Forms(by_slot, np.broadcast_to(level > 3, size), absent)
     for k in [] if plan.contrasts else slots:
         slot = split.slots[k]
-        constants = dict.fromkeys(plan.kinks, np.zeros(()))
 
         def loglik(at: Array, slot: Expr = slot) -> Array:
-            (rows,) = compute(split.roots[:1], {**values, **constants, slot: at})
+            (rows,) = compute(split.roots[:1], {**values, slot: at})
             return np.broadcast_to(np.where(np.isnan(rows), -np.inf, rows), size)
 
         here = np.asarray(values[slot])
@@ -85,8 +86,14 @@ def _forms(surface: Surface, parameters: Array, slots: list[int]) -> Iterator[_F
 def recession(surface: Surface, point: Array) -> Recession | None:
     """Return the cone at a point where the climb has stalled, or None if it is only the origin."""
     basis, task = surface.basis, surface.task
+    if isinstance(surface, WholeSurface):  # more rows can only narrow the pilot's cone
+        if (suspected := recession(surface.pilot, point)) is not None:
+            raise needs_proof(task, suspected.signs != 0)
+        return None
     low, high = (end[surface.replicate] for end in surface.region.box())
-    open_ended = np.flatnonzero((np.isinf(low) & np.isinf(high))[basis.owners])
+    # A law's own argument that goes to infinity is at a boundary, unless it is a logit or a cutpoint.
+    coefficient = [bool(surface.plan.contrasts) or p not in surface.plan.ranged for p in task.free]
+    open_ended = np.flatnonzero((np.isinf(low) & np.isinf(high) & coefficient)[basis.owners])
     scalars = len(basis.split.scalars)
     slots = [k for k in range(len(basis.split.slots)) if k >= scalars or k in open_ended]
     if surface.is_opaque or task.firth or not len(open_ended):
@@ -94,7 +101,9 @@ def recession(surface: Surface, point: Array) -> Recession | None:
 
     forms = list(_forms(surface, surface.to_user(point[None])[0], slots))
     width = len(open_ended)
-    staying, rising, owners = np.zeros((width, width)), [np.zeros((0, width))], [np.zeros(0, dtype=np.intp)]
+    staying: Array = np.zeros((width, width))
+    rising = [np.zeros((0, width))]
+    owners: list[Indices] = [np.zeros(0, dtype=np.intp)]
     for rows in row_blocks(task.sample.size, len(point) * len(basis.split.slots)):
         matrices = basis.slot_matrices(rows, surface.replicate)[:, :, open_ended]
         for form in forms:
@@ -103,7 +112,7 @@ def recession(surface: Surface, point: Array) -> Recession | None:
                 np.zeros((len(rows), width)),
             )
             counts = ~form.idle[rows] & block.any(axis=1)
-            staying = np.linalg.qr(np.vstack([staying, block[counts & ~form.rising[rows]]]), mode="r")
+            staying = triangle_of(np.vstack([staying, block[counts & ~form.rising[rows]]]))
             rising.append(block[counts & form.rising[rows]])
             owners.append(rows[counts & form.rising[rows]])
     candidates = np.vstack(rising)
@@ -147,8 +156,9 @@ def separated(limits: dict[str, float], rows: Indices, surface: Surface) -> Diag
         "separation",
         tuple(limits),
         f"No maximum exists, because of separation: {listed(limits)} can predict the outcome, or rule one out, "
-        f"without error in {which}{examples}. The likelihood rises for ever as {limits_text(limits) or 'they grow together'}."
-        f"{_undetermined(limits)}{kept} {firth} levels or drop the variable; a profile interval gives a one-sided bound.",
+        f"without error in {which}{examples}. The likelihood rises for ever as "
+        f"{limits_text(limits) or 'they grow together'}.{_undetermined(limits)}{kept} {firth} levels or drop the "
+        "variable. A profile interval gives a one-sided bound.",
         tuple(places),
     )
 
@@ -158,8 +168,9 @@ def runaway(limits: dict[str, float]) -> Diagnosis:
     return Diagnosis(
         "separation",
         tuple(limits),
-        f"No maximum exists: the likelihood keeps rising as {limits_text(limits)}.{_undetermined(limits)} The data "
-        "are fitted best by a limit of this model, as under separation. Simplify the model, or fix or bound a parameter.",
+        f"No maximum exists: the likelihood keeps rising as {limits_text(limits)}.{_undetermined(limits)} The "
+        "data are fitted best by a limit of this model, as under separation. Simplify the model, or fix or bound "
+        "a parameter.",
     )
 
 

@@ -5,13 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from thetahat.arrays import Array, Mask
+from thetahat.arrays import Array, Indices, Mask
 from thetahat.distributions.base import Distribution
 from thetahat.estimation.diagnoses.words import limits_text, listed
-from thetahat.estimation.plan import Plan
+from thetahat.estimation.linear import linear_form
+from thetahat.estimation.plan import Plan, plan_of
 from thetahat.estimation.results import Diagnosis
 from thetahat.estimation.task import Task
-from thetahat.graph import Expr, Values, ops
+from thetahat.graph import Expr, ops, postorder
 from thetahat.kernels import compute
 from thetahat.solver.trust_region import Scales, Solution
 
@@ -30,10 +31,13 @@ def on_a_spike(found: Solution, scales: Scales, origin: Array) -> Mask:
     return np.asarray(spiking(found, scales, origin).any(axis=1))
 
 
-def fits_exactly(peak: Solution, scales: Scales, count: float) -> bool:
-    """Say whether each row pins a location to its last few bits, so that the residuals are rounding alone."""
-    precision = np.sqrt(np.abs(peak.hessians[0].diagonal()) / count) * np.spacing(np.abs(peak.points[0]))
-    return bool(scales.logarithmic.any() and (precision[~scales.logarithmic] > 1 / 8).any())
+def fits_exactly(found: Solution, scales: Scales, count: float) -> Mask:
+    """Mark the lanes where each row pins a location to its last few bits: the residuals are rounding alone."""
+    if not scales.logarithmic.any():
+        return np.zeros(len(found.values), dtype=bool)
+    curvatures = np.abs(found.hessians.diagonal(axis1=1, axis2=2))
+    bits = np.sqrt(curvatures / count) * np.spacing(np.abs(found.points))
+    return np.asarray(((bits > 1 / 8) & ~scales.logarithmic).any(axis=1))
 
 
 @lru_cache(maxsize=256)
@@ -55,24 +59,59 @@ def _own_width(part: Distribution, shares: Sequence[tuple[Expr, Distribution]], 
     return width if own else None
 
 
-def is_spurious(plan: Plan, task: Task, values: Values) -> Mask:
+def is_spurious(task: Task, points: Array) -> Mask:
     """Mark the replicates in which a component that can collapse rests on a handful of rows."""
+    shares = [ops.where(condition, share, 0) for share, _, condition in _collapsible(plan_of(task))]
+
+    def support(part: Task) -> tuple[Array, ...]:
+        counts = 1 if part.sample.frequencies is None else part.sample.frequencies
+        return tuple((rows * counts).sum(axis=-1) for rows in compute(shares, part.values(points)))
+
     spurious = np.zeros(task.sample.replicates, dtype=bool)
-    if parts := _collapsible(plan):
-        counts = 1 if task.sample.frequencies is None else task.sample.frequencies
-        for rows in compute([ops.where(condition, share, 0) for share, _, condition in parts], values):
-            spurious |= (rows * counts).sum(axis=-1) < _FEWEST_ROWS
+    for rows in task.gather(support) if shares else ():
+        spurious |= rows < _FEWEST_ROWS
     return spurious
 
 
-def at_a_singular_end(plan: Plan, task: Task, values: Values) -> list[Expr]:
-    """Return the parameters of a support's end that has run into a row where the density is infinite."""
-    for law, condition in plan.stated:
+def looks_spurious(plan: Plan, found: Solution, scales: Scales, owners: Indices) -> Mask:
+    """Mark such lanes in a hand-written mixture; `owners` has the parameter behind each coordinate.
+
+    The information about the log of a scale is about twice the number of rows that it rests on.
+    """
+    if plan.stated or not _mixes(plan):
+        return np.zeros(len(found.values), dtype=bool)
+    divisors = [node.args[1].symbols for node in postorder([plan.loglik]) if node.op is ops.divide]
+    is_scale = np.array([{plan.free[j]} in divisors for j in owners])
+    per_log = np.where(scales.logarithmic, 1, found.points**2)
+    information = np.abs(found.hessians.diagonal(axis1=1, axis2=2)) * per_log
+    return np.asarray((is_scale & (information < 2 * _FEWEST_ROWS)).any(axis=1))
+
+
+@lru_cache(maxsize=256)
+def _mixes(plan: Plan) -> bool:
+    """Say whether some sum has two parts that each depend on the rows and on parameters, under a log."""
+    sums = [
+        n if n.op is ops.logaddexp else n.args[0]
+        for n in postorder([plan.loglik])
+        if n.op in (ops.log, ops.logaddexp)
+    ]
+    return any(
+        node.op in (ops.add, ops.logaddexp)
+        and all(not plan.unknown.isdisjoint(arg.symbols) for arg in node.args)
+        and node.varies
+        for node in sums
+    )
+
+
+def at_a_singular_end(task: Task, points: Array) -> list[str]:
+    """Name the parameters of a support's end that has run into a row where the density is infinite."""
+    for law, condition in plan_of(task).stated:
         for edge in law.distribution.edges():
             y = law.observed[0 if edge.upper else -1]
-            gaps, power = compute([ops.where(condition, abs(y - edge.end), np.nan), edge.power], values)
-            if np.min(power) < 1 and np.nanmin(gaps) < 1e-6 * np.nanmax(gaps):
-                return [p for p in task.free if p in edge.end.symbols]
+            gap = ops.where(condition, abs(y - edge.end), np.nan)
+            steep = task.extreme(np.minimum, edge.power, points) < 1
+            if steep and task.extreme(np.fmin, gap, points) < 1e-6 * task.extreme(np.fmax, gap, points):
+                return [p.name for p in task.free if p in edge.end.symbols]
     return []
 
 
@@ -89,7 +128,9 @@ def elsewhere(plan: Plan) -> list[Diagnosis]:
     for law, _ in plan.stated:
         for edge in law.distribution.edges():
             names = tuple(p.name for p in plan.free if p in edge.end.symbols)
-            if edge.spike and names and not law.distribution.shares(*law.observed):
+            # An end that is no threshold, as a GEV's is not, has spikes only at shapes far from any estimate.
+            threshold = plan.unknown.isdisjoint(linear_form(edge.end, plan.unknown).rest.symbols)
+            if edge.spike and threshold and names and not law.distribution.shares(*law.observed):
                 side = "largest" if edge.upper else "smallest"
                 notes.append(
                     _beside(
@@ -101,8 +142,11 @@ def elsewhere(plan: Plan) -> list[Diagnosis]:
     return notes[:1]
 
 
-def seen_elsewhere(limits: dict[str, float]) -> Diagnosis:
-    return _beside(tuple(limits), limits_text(limits) or "it degenerates", "")
+def seen_elsewhere(plan: Plan, limits: dict[str, float]) -> list[Diagnosis]:
+    """Note a spike that the search met, unless it is remote, as a t's is, whose df must vanish too."""
+    known = {name: value for name, value in limits.items() if not np.isnan(value)}
+    remote = len(known) < len(limits) and not _mixes(plan)
+    return [] if remote else [_beside(tuple(limits), limits_text(known) or "it degenerates", "")]
 
 
 def _beside(names: tuple[str, ...], cause: str, proviso: str) -> Diagnosis:

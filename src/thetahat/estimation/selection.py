@@ -1,0 +1,103 @@
+"""Which of the search's end points is the estimate: the best that is no spike, even if a lower is regular."""
+
+import numpy as np
+
+from thetahat.arrays import Array, Indices
+from thetahat.estimation.curvature import regular_covariances
+from thetahat.estimation.diagnoses import not_converged, unbounded
+from thetahat.estimation.examination import Examination
+from thetahat.estimation.results import Diagnosis, Maximum
+from thetahat.estimation.rough import direct_search, is_smooth_at
+from thetahat.estimation.search import Search, distinct
+from thetahat.estimation.surface import Surface
+from thetahat.estimation.verdict import Verdict
+from thetahat.estimation.walls import against_walls
+
+_MOST_EXAMINED = 12
+
+
+def in_users_terms(
+    surface: Surface, points: Array, covariances: Array, replicates: Indices | None = None
+) -> tuple[Array, Array]:
+    plain = surface.coordinates.is_identity
+    jacobians = surface.basis.to_user if plain else surface.jacobian(points, replicates)
+    return surface.to_user(points, replicates), jacobians @ covariances @ jacobians.swapaxes(-1, -2)
+
+
+class Selection:
+    """The lanes of one replicate, best first, with the regular `maxima` among them."""
+
+    def __init__(self, surface: Surface, search: Search) -> None:
+        self._surface, self._starts, self._origin = surface, search.starts, search.origins[0]
+        self._task, found = surface.task.replicate(surface.replicate), search.found
+        self._spurious = unbounded.looks_spurious(surface.plan, found, surface.scales, surface.basis.owners)
+        if len(found.values) > 1 or not np.isfinite(found.values[0]):
+            lanes = distinct(found.values)
+            found, self._spurious = found.take(lanes), self._spurious[lanes]
+        self._found = found
+        self._plain, self._covariances = regular_covariances(found, surface.scales, surface.plan.single_peak)
+        self._values, self._inverses = in_users_terms(surface, found.points, self._covariances)
+        self._spurious |= [self._is_spurious(values) for values in self._values] or False
+        self.maxima = [
+            Maximum(surface.named(values), float(height), bool(spurious))
+            for values, height, spurious, plain in zip(
+                self._values, found.values, self._spurious, self._plain
+            )
+            if plain
+        ]
+
+    def _is_spurious(self, values: Array) -> bool:
+        return bool(unbounded.is_spurious(self._task, values[None])[0])
+
+    def verdict(self) -> Verdict:
+        surface, plan = self._surface, self._surface.plan
+        spikes: list[Verdict] = []
+        for lane in np.flatnonzero(~self._spurious).tolist():
+            if spikes and not self._plain[lane] and (len(spikes) >= _MOST_EXAMINED or self._is_spiking(lane)):
+                continue
+            verdict = self._judge(lane)
+            if verdict.spike:
+                spikes.append(verdict)
+            elif self._plain[lane] or not self._is_spurious(surface.to_user(verdict.point[None])[0]):
+                if verdict.status != "failed":
+                    verdict.diagnoses += unbounded.elsewhere(plan) or self._noted(spikes)
+                return verdict
+        if spikes:
+            return spikes[0]
+        if len(self._values):
+            return Verdict.none(self._origin, unbounded.only_spurious(plan))
+        return Verdict.none(
+            self._origin, not_converged.nowhere_finite(tuple(p.name for p in plan.free), self._starts)
+        )
+
+    def _is_spiking(self, lane: int) -> bool:
+        return bool(unbounded.on_a_spike(self._found.take([lane]), self._surface.scales, self._origin)[0])
+
+    def _noted(self, spikes: list[Verdict]) -> list[Diagnosis]:
+        if not spikes:
+            return []
+        limits = self._surface.named(spikes[0].values)
+        return unbounded.seen_elsewhere(
+            self._surface.plan, {name: limits[name] for name in spikes[0].diagnoses[0].params}
+        )
+
+    def _judge(self, lane: int) -> Verdict:
+        surface, found = self._surface, self._found
+        peak, point, height = (
+            found.take([lane]) if len(found.values) > 1 else found,
+            found.points[lane],
+            float(found.values[lane]),
+        )
+        if self._plain[lane] and not unbounded.fits_exactly(peak, surface.scales, surface.count)[0]:
+            if not surface.is_opaque or is_smooth_at(surface, point, height, self._covariances[lane]):
+                return Verdict.plain(point, height, self._values[lane], self._inverses[lane])
+            diagnosis = not_converged.stalled(
+                tuple(surface.named(point)), surface.named(self._values[lane]), height, self._starts, False
+            )
+            return direct_search(surface, point) or Verdict.none(point, diagnosis)
+        verdict = Examination(surface, peak, self._origin, self._starts).verdict()
+        if verdict.status == "failed" and surface.is_opaque:
+            return direct_search(surface, verdict.point) or verdict
+        if verdict.status == "failed" and surface.plan.walls:
+            return against_walls(surface, np.array([self._origin, verdict.point]), height) or verdict
+        return verdict
