@@ -7,17 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from thetahat.data import Table, as_table
+from thetahat.data import as_table
 from thetahat.errors import ModelError
 from thetahat.inference import prediction
 from thetahat.inference.bands import FIELDS
+from thetahat.inference.outcomes import labels_of
 from thetahat.inference.residuals import quantile_residuals
 from thetahat.inference.result import Result
-
-
-def _index(table: Table) -> pd.Index[Any]:
-    labels: Any = table.index()
-    return labels if isinstance(labels, pd.Index) else pd.Index(labels)
 
 
 def predict(result: Result, new: Any, what: str | None, quantile: float | None, level: float) -> pd.DataFrame:
@@ -26,15 +22,17 @@ def predict(result: Result, new: Any, what: str | None, quantile: float | None, 
             raise ModelError(f"{name}= must be a number between 0 and 1, not {share!r}.")
     names = [source.name for source in result.model.sources.values()]
     table = result.table if new is None else as_table(new, wanted=lambda: names)
-    found, index = prediction.predict(result, table, what, quantile, level), _index(table)
+    found, index = prediction.predict(result, table, what, quantile, level), labels_of(table)
     if len(found.bands) == 1:
-        return pd.DataFrame(*found.bands.values(), index, pd.Index(FIELDS, name=found.title))
+        return pd.DataFrame(next(iter(found.bands.values())), index, pd.Index(FIELDS, name=found.title))
     cells = {(field, key): band[:, j] for j, field in enumerate(FIELDS) for key, band in found.bands.items()}
-    return pd.DataFrame(cells, index).rename_axis(columns=[found.title, None])
+    frame = pd.DataFrame(cells, index)
+    frame.columns = frame.columns.set_names(found.title, level=0)
+    return frame
 
 
 def residuals(result: Result, seed: int | None) -> pd.Series[float] | pd.DataFrame:
-    frame = pd.DataFrame(quantile_residuals(result, seed), _index(result.table))
+    frame = pd.DataFrame(quantile_residuals(result, seed), labels_of(result.table))
     return frame if frame.shape[1] > 1 else frame.iloc[:, 0]
 
 

@@ -11,7 +11,7 @@ from thetahat.estimation.designs import row_blocks
 from thetahat.estimation.objective import derivatives_at
 from thetahat.estimation.scores import row_gradients
 from thetahat.graph import Expr, Values, column, derivative, ops, substitute
-from thetahat.inference.covariance import linked_covariance
+from thetahat.inference.linking import linked_covariance
 from thetahat.inference.outcomes import rows_of
 from thetahat.inference.result import Result
 from thetahat.kernels import compute

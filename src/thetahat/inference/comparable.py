@@ -7,11 +7,12 @@ from itertools import combinations
 from numbers import Real
 
 import numpy as np
+import pandas as pd
 
 from thetahat.arrays import Array, Indices
 from thetahat.errors import DataError, ModelError
 from thetahat.graph import Values
-from thetahat.inference.outcomes import holding, outcome_names, rows_of, values_for
+from thetahat.inference.outcomes import holding, labels_of, outcome_names, rows_of, values_for
 from thetahat.inference.residuals import known_range, log_tails
 from thetahat.inference.result import Result
 from thetahat.kernels import compute
@@ -53,9 +54,7 @@ class _Observations:
 
     def _places_in(self, other: "_Observations") -> Indices | slice | None:
         """Return where the other fit has each of this one's rows, or None if it has different ones."""
-        import pandas as pd
-
-        own, theirs = (pd.Index(each.result.table.index()) for each in (self, other))
+        own, theirs = (labels_of(each.result.table) for each in (self, other))
         if len(own) != len(theirs):
             return None
         if own.is_unique and theirs.is_unique and ((places := theirs.get_indexer(own)) >= 0).all():
@@ -132,7 +131,7 @@ def _ranges(law: Law, values: Values, size: int) -> list[Array]:
         codes = (
             np.array(law.levels, dtype=float) if numeric else np.argsort(np.argsort([*map(str, law.levels)]))
         )
-        high = codes[high.astype(np.intp)]
+        high = np.asarray(codes[high.astype(np.intp)], dtype=float)
         return [np.array([high - 1, high, np.zeros(size)])]
     if not (low < high).any():
         return [np.array([low, high, np.zeros(size)])]

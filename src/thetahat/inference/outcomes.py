@@ -1,8 +1,10 @@
 """The outcomes that a fit has laws for, and the values at which to evaluate those laws."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from thetahat.arrays import Array, Mask
 from thetahat.data import Table
@@ -83,6 +85,11 @@ def holding(condition: Expr, values: Values, size: int) -> Mask:
     if condition.op is ops.both:
         return holding(condition.args[0], values, size) & holding(condition.args[1], values, size)
     return np.asarray((compute([condition], values)[0] != 0) & complete([condition], values, size))
+
+
+def labels_of(table: Table) -> "pd.Index[Any]":
+    labels: Any = table.index()
+    return labels if isinstance(labels, pd.Index) else pd.Index(labels)
 
 
 def rows_of(values: Values, rows: np.ndarray) -> dict[Expr, Array]:

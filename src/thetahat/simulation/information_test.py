@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from thetahat.arrays import Array
+from thetahat.arrays import Array, Indices
 from thetahat.errors import ModelError
 from thetahat.estimation.objective import derivatives_at
 from thetahat.estimation.run import Step
@@ -21,8 +21,8 @@ from thetahat.simulation.replicates import starts_from
 from thetahat.simulation.sequential import sequential_pvalue
 
 LEVEL = 0.01
-_REPS = 299
-_MOST_DRAWN_ROWS, _MOST_STAGED_ROWS = 2_000, 20_000
+_REPS, _RESAMPLES = 299, 499
+_MOST_DRAWN_ROWS, _MOST_POOLED_ROWS = 20_000, 2_000
 _FEWEST_ROWS = 100
 _STREAM = 0x696D74  # keeps the draws apart from those of data simulated with the same seed
 
@@ -66,7 +66,7 @@ def information_pvalue(site: Site) -> tuple[float, str]:
     """Return the p-value with its method, or raise a `ModelError` if no method would hold its size."""
     result = site.result
     rng = np.random.default_rng([result.run.settings.seed, _STREAM])
-    if result.nobs <= (_MOST_STAGED_ROWS if result.run.staged else _MOST_DRAWN_ROWS):
+    if result.nobs <= _MOST_DRAWN_ROWS:
         try:
             statistic = float(_distance(_ratios(site.step))[0])
             pvalue, reps = sequential_pvalue(statistic, partial(_replicates, site, rng), _REPS)
@@ -79,15 +79,15 @@ def information_pvalue(site: Site) -> tuple[float, str]:
                 raise ModelError(f"{error} {needs}") from None
     if result.run.staged:
         raise ModelError(
-            f"With several stages the test is a bootstrap, of at most {_MOST_STAGED_ROWS:,} rows."
+            f"With several stages the test is a bootstrap, of at most {_MOST_DRAWN_ROWS:,} rows."
         )
-    return _limiting_pvalue(site, rng), "from the limiting distribution"
+    return _resampled_pvalue(site, rng), "from resampled rows"
 
 
 def _ratios(step: Step) -> Array:
     """Return the eigenvalues (R, P) of B / A, NaN for a replicate with no regular maximum."""
     found, unit = step.estimates, np.eye(len(step.task.free))
-    usable = found.regular.all(axis=1) & np.isfinite(found.inverse_slope).all(axis=(1, 2))
+    usable = np.asarray(found.regular.all(axis=1) & np.isfinite(found.inverse_slope).all(axis=(1, 2)))
     products = score_products(step, (), whitening(np.where(usable[:, None, None], found.inverse_slope, unit)))
     usable &= np.isfinite(products).all(axis=(1, 2))
     ratios = np.linalg.eigvalsh(np.where(usable[:, None, None], products, unit))
@@ -107,8 +107,8 @@ def _replicates(site: Site, rng: np.random.Generator, count: int) -> Array:
     return _distance(_ratios(estimate(result.model, sample, settings).steps[-1]))
 
 
-def _limiting_pvalue(site: Site, rng: np.random.Generator) -> float:
-    """Refer the squared norm of B - A to its limit, a weighted sum of chi-squares."""
+def _resampled_pvalue(site: Site, rng: np.random.Generator) -> float:
+    """Refer the squared norm of B - A, over its estimated variance, to a bootstrap of the rows' influences."""
     size = len(site.point)
     first, second = np.triu_indices(size)
     twice = np.where(first == second, 1, np.sqrt(2))  # an entry off the diagonal stands for two
@@ -124,15 +124,34 @@ def _limiting_pvalue(site: Site, rng: np.random.Generator) -> float:
         [curvature(site.point - STEP * a) - curvature(site.point + STEP * a) for a in site.axes]
     )
     products, totals = np.zeros((len(first) + size,) * 2), np.zeros(len(first) + size)
+    counts, kept = _pool(site.weights, rng), []
     for rows, scores, up, down in site.neighbourhoods():
         weights = site.weights[rows]
         gaps = entries(scores[:, :, None] * scores[:, None, :] + (up - down) / (2 * STEP))
         terms = np.hstack([gaps, scores])
         products += (terms.T * weights) @ terms
         totals += weights @ terms
+        kept.append(terms[counts[rows] > 0])
         for side, moved in ((1, up.swapaxes(0, 1)), (-1, down.swapaxes(0, 1))):
             slopes += side * entries((moved.mT * weights) @ moved)
     influence = np.vstack([np.eye(len(first)), slopes / (2 * STEP)])
-    levels = np.linalg.eigvalsh(influence.T @ products @ influence).clip(0)
-    null = rng.chisquare(1, (4999, len(levels))) @ levels
-    return float(1 + np.count_nonzero(null >= np.sum(totals[: len(first)] ** 2))) / (1 + len(null))
+    mean, nobs = totals @ influence / site.result.nobs, site.result.nobs
+    statistic = nobs * (mean @ mean) / (np.sum(products @ influence * influence) / nobs - mean @ mean)
+    # A sample that lacks the rare large scores has both too small a B and too small a variance for it, which
+    # no resampling of its rows can show. So the variance is raised by as much as B falls short of A.
+    statistic *= min(_ratios(site.step)[0, 0], 1)
+
+    counts, total = counts[counts > 0], counts.sum()
+    centred = np.vstack(kept) @ influence
+    centred -= counts @ centred / total
+    drawn = rng.multinomial(total, counts / total, _RESAMPLES)
+    squares = ((drawn @ centred) ** 2).sum(axis=1)
+    null = squares / (drawn @ (centred**2).sum(axis=1) - squares / total)
+    return float(1 + np.count_nonzero(null >= statistic)) / (1 + _RESAMPLES)
+
+
+def _pool(frequencies: Array, rng: np.random.Generator) -> Indices:
+    """Return how often each row is in the pool to resample, which is a random part of large data."""
+    if np.count_nonzero(frequencies) <= _MOST_POOLED_ROWS:
+        return frequencies.astype(np.int64)
+    return rng.multinomial(_MOST_POOLED_ROWS, frequencies / frequencies.sum())

@@ -40,7 +40,9 @@ def information_is_definite(site: Site) -> Finding:
         shares = {"information": _row_shares(site)}
         if site.inputs:
             shares["cross information"] = _cross_shares(site)
-        for name, rows in shares.items():
+        scales = site.task.sample.sampling_weights  # a row's frequency is no one observation's
+        for name, unweighted in shares.items():
+            rows = unweighted if scales is None else unweighted * scales
             holds &= rows.max() < _MOST_SHARE
             evidence += (
                 f" The weightiest observation, {site.row_label(int(rows.argmax()))}, has {rows.max():.2g} of one "
@@ -49,23 +51,17 @@ def information_is_definite(site: Site) -> Finding:
     return judged(holds, evidence)
 
 
-def _scales(site: Site) -> Array | float:
-    """Return the weight of one observation in each row."""
-    scales = site.task.sample.sampling_weights
-    return 1.0 if scales is None else scales
-
-
 def _row_shares(site: Site) -> Array:
     """Return each observation's largest share of the information in any direction."""
     if site.kinked or len(site.point) > MOST_CURVED:
         solver = np.linalg.pinv(score_products(site.step, (), site.axes[None])[0], hermitian=True)
         scores = (site.scores(site.point, rows) for rows in blocks_of([site.step], len(site.point)))
-        return np.concatenate([np.vecdot(s @ solver, s) for s in scores]) * _scales(site)
+        return np.concatenate([np.vecdot(s @ solver, s) for s in scores])
     found = []
     for _, _, up, down in site.neighbourhoods():
         # The norm of a row's Hessian is its eigenvalue wherever one direction stands out.
         found.append(np.linalg.norm((down - up) / (2 * STEP), axis=(1, 2)))
-    return np.concatenate(found) * _scales(site)
+    return np.concatenate(found)
 
 
 def _cross_shares(site: Site) -> Array:
@@ -77,7 +73,7 @@ def _cross_shares(site: Site) -> Array:
         return np.asarray(scores_at(task, points, rows)[0, :, len(site.point) :] ** 2)
 
     totals = sum((site.weights[rows] @ squares(rows) for rows in blocks), np.finfo(float).tiny)
-    return np.concatenate([(squares(rows) / totals).max(axis=1) for rows in blocks]) * _scales(site)
+    return np.concatenate([(squares(rows) / totals).max(axis=1) for rows in blocks])
 
 
 def parameters_are_identified(site: Site) -> Finding:

@@ -99,8 +99,8 @@ def _moving_ends(law: Distribution, values: Values) -> list[tuple[Expr, bool]]:
     """Return the finite ends that parameters may move, and whether the density is too steep at each."""
     if law.discrete:
         return [(end, True) for end in law.support()]
-    found = [(edge.end, *evaluate([edge.end, edge.power], values)) for edge in law.edges()]
-    return [(end, bool((power <= 2).any())) for end, at, power in found if np.isfinite(at).any()]
+    finite = [edge for edge in law.edges() if np.isfinite(evaluate([edge.end], values)[0]).any()]
+    return [(edge.end, bool((evaluate([edge.power], values)[0] <= 2).any())) for edge in finite]
 
 
 def _identities(site: Site, law: Law, values: Values, size: int) -> tuple[float, float]:

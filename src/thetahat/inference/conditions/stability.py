@@ -66,12 +66,12 @@ def likelihood_is_quadratic(site: Site) -> Finding:
     # A linear predictor's coefficients are the least likely to be at fault.
     order = np.argsort([symbol in result.model.coefficients for symbol in site.task.free], kind="stable")
     chosen = order[:MOST_MOVED].tolist()
-    factors = []
+    factors, summit = [], derivatives_at(site.task, site.point[None])[1][0]
     for j in chosen:
         trace = site.inverse[j] / np.sqrt(site.inverse[j, j])
         for side in (-2, 2):
-            value, _, hessian = derivatives_at(site.task, (site.point + side * trace)[None])
-            curvature = -trace @ hessian[0] @ trace
+            value, slope, _ = derivatives_at(site.task, (site.point + side * trace)[None])
+            curvature = (summit - slope[0]) @ trace / side  # the mean on the way there
             if not (np.isfinite(value[0]) and curvature > 0):
                 fault = "is not concave" if np.isfinite(value[0]) else "is not defined"
                 return Finding(
@@ -83,7 +83,7 @@ def likelihood_is_quadratic(site: Site) -> Finding:
     shifts = (np.abs(profile_intervals(result, places, 0.95).ends - wald) / (np.diff(wald) / 2)).max(axis=1)
     return judged(
         max(factors) < _MOST_FACTOR and not (shifts >= _MOST_SHIFT).any(),
-        f"Over 2 standard errors the curvature changes by a factor of at most {max(factors):.3g} "
+        f"Over 2 standard errors the mean curvature departs by a factor of at most {max(factors):.3g} "
         f"({site.names[chosen[int(np.argmax(factors)) // 2]]}; limit {_MOST_FACTOR:g}). The ends of the 95% Wald "
         f"and profile intervals differ by at most {shifts.max():.2g} half-widths "
         f"({site.names[chosen[int(shifts.argmax())]]}; limit {_MOST_SHIFT:g})."
