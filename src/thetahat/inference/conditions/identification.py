@@ -8,7 +8,7 @@ from thetahat.estimation.plan import plan_of
 from thetahat.estimation.search import search
 from thetahat.estimation.surface import Surface
 from thetahat.inference.conditions.site import MOST_CURVED, MOST_MOVED, STEP, Finding, Site, judged
-from thetahat.inference.links import blocks_of, score_products, widened
+from thetahat.inference.links import score_products, widened
 
 _LEAST_EIGENVALUE = 1e-10
 _MOST_SHARE = 0.9
@@ -55,7 +55,7 @@ def _row_shares(site: Site) -> Array:
     """Return each observation's largest share of the information in any direction."""
     if site.kinked or len(site.point) > MOST_CURVED:
         solver = np.linalg.pinv(score_products(site.step, (), site.axes[None])[0], hermitian=True)
-        scores = (site.scores(site.point, rows) for rows in blocks_of([site.step], len(site.point)))
+        scores = (site.scores(site.point, rows) for rows in site.blocks(len(site.point)))
         return np.concatenate([np.vecdot(s @ solver, s) for s in scores])
     found = []
     for _, _, up, down in site.neighbourhoods():
@@ -67,7 +67,7 @@ def _row_shares(site: Site) -> Array:
 def _cross_shares(site: Site) -> Array:
     """Return each observation's largest share of the squared scores in any earlier estimate."""
     task, points = widened(site.step, site.inputs)
-    blocks = list(blocks_of([site.step], len(task.free)))
+    blocks = list(site.blocks(len(task.free)))
 
     def squares(rows: np.ndarray) -> Array:
         return np.asarray(scores_at(task, points, rows)[0, :, len(site.point) :] ** 2)

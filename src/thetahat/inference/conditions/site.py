@@ -70,13 +70,16 @@ class Site:
         places = self.task.sample.rows
         return self.result.table.row_label(row if places is None else int(places[row]))
 
+    def blocks(self, width: int) -> Iterator[Indices]:
+        return blocks_of([self.step], self.task.sample, width)
+
     def scores(self, point: Array, rows: Indices) -> Array:
         """Return each row's score along `axes`."""
         return np.asarray(scores_at(self.task, point[None], rows)[0] @ self.axes.T)
 
     def neighbourhoods(self) -> Iterator[tuple[Indices, Array, Array, Array]]:
         """Yield rows with their scores (m, P), and those (m, P, P) a `STEP` up and down each axis."""
-        for rows in blocks_of([self.step], len(self.point) ** 2):
+        for rows in self.blocks(len(self.point) ** 2):
             up, down = (
                 np.stack([self.scores(self.point + side * STEP * axis, rows) for axis in self.axes], axis=1)
                 for side in (1, -1)
