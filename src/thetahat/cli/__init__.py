@@ -1,5 +1,7 @@
 """The command line. Nothing heavy is imported until a command runs, so that --help is instant."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -17,6 +19,8 @@ WRONG_CALL, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    # Collecting every imported object on the way out would take a sixth of a small fit's whole run.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

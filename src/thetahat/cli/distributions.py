@@ -23,7 +23,9 @@ def run(call: Namespace) -> int:
     if call.json:
         rows = found.to_frame()
         for field in ("params", "se"):
-            rows[field] = [dict(getattr(found.fits[family], field)) for family in rows.index]
+            rows[field] = rows.index.map(
+                {family: dict(getattr(fit, field)) for family, fit in found.fits.items()}
+            )
         print(frame_to_json(rows, column=found.column, unsuitable=found.unsuitable))
     else:
         print(as_flags(repr(found)))

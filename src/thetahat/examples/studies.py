@@ -58,7 +58,7 @@ def signal_plus_noise_study(reps: int = 300) -> dict[str, Study]:
     limits = th.efficiency(MODEL, truth, ESTIMATORS).loc["theta"]
     rows = []
     for name, limit in limits.items():
-        sd, error = (study.table[column][name, "theta"] for column in ("sd", "sd_mcse"))
+        sd, error = study.table.xs("theta", level="parameter")[["sd", "sd_mcse"]].loc[str(name)]
         rows.append([name, f"{n * sd**2:.3f}", f"{2 * n * sd * error:.3f}", f"{limit:.3f}"])
     show_table(["estimator", "simulated", "Monte Carlo error", "asymptotic"], rows)
     return {"sampling": study}
