@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from thetahat.api.options import read_seed
 from thetahat.data import as_table
 from thetahat.errors import ModelError
 from thetahat.inference import prediction
@@ -32,7 +33,9 @@ def predict(result: Result, new: Any, what: str | None, quantile: float | None, 
 
 
 def residuals(result: Result, seed: int | None) -> pd.Series[float] | pd.DataFrame:
-    frame = pd.DataFrame(quantile_residuals(result, seed), labels_of(result.table))
+    frame = pd.DataFrame(
+        quantile_residuals(result, None if seed is None else read_seed(seed)), labels_of(result.table)
+    )
     return frame if frame.shape[1] > 1 else frame.iloc[:, 0]
 
 
