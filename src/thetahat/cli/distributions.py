@@ -3,6 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
+import pandas as pd
+
 from thetahat.api.comparison import fit_distributions
 from thetahat.cli.inputs import given, read_data
 from thetahat.cli.outputs import check_output, save_figure
@@ -23,9 +25,7 @@ def run(call: Namespace) -> int:
     if call.json:
         rows = found.to_frame()
         for field in ("params", "se"):
-            rows[field] = rows.index.map(
-                {family: dict(getattr(fit, field)) for family, fit in found.fits.items()}
-            )
+            rows[field] = pd.Series({name: dict(getattr(fit, field)) for name, fit in found.fits.items()})
         print(frame_to_json(rows, column=found.column, unsuitable=found.unsuitable))
     else:
         print(as_flags(repr(found)))

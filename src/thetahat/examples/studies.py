@@ -56,9 +56,9 @@ def signal_plus_noise_study(reps: int = 300) -> dict[str, Study]:
 
     say("n times the variance of each estimate of theta, beside its limit, which is summed exactly:")
     limits = th.efficiency(MODEL, truth, ESTIMATORS).loc["theta"]
-    rows = []
+    theta, rows = study.table.xs("theta", level="parameter"), []
     for name, limit in limits.items():
-        sd, error = study.table.xs("theta", level="parameter")[["sd", "sd_mcse"]].loc[str(name)]
+        sd, error = (theta[column][str(name)] for column in ("sd", "sd_mcse"))
         rows.append([name, f"{n * sd**2:.3f}", f"{2 * n * sd * error:.3f}", f"{limit:.3f}"])
     show_table(["estimator", "simulated", "Monte Carlo error", "asymptotic"], rows)
     return {"sampling": study}
