@@ -71,7 +71,7 @@ class Site:
         return self.result.table.row_label(row if places is None else int(places[row]))
 
     def blocks(self, width: int) -> Iterator[Indices]:
-        return blocks_of([self.step], width=width, sample=self.task.sample)
+        return blocks_of([self.step], width)
 
     def scores(self, point: Array, rows: Indices) -> Array:
         """Return each row's score along `axes`."""
