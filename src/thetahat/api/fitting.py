@@ -1,8 +1,9 @@
 """The way of a fit: from a model, data and options to a `Fit`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -15,14 +16,16 @@ from thetahat.errors import DataError
 from thetahat.estimation.results import Diagnosis
 from thetahat.estimation.sequence import estimate
 from thetahat.inference.covariance import covariance, masked, naive_covariance
-from thetahat.inference.kinds import choose_kind
+from thetahat.inference.kinds import choose_kind, without_formula
 from thetahat.inference.result import Kind, Options, Result
 from thetahat.kernels import single_blas_thread
 from thetahat.language.binding import bind, collapse, incomplete_rows
 from thetahat.language.faults import require_column
 from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic
 from thetahat.language.reading import mentioned_names, observed_names, read_model
+from thetahat.language.sample import Sample
 from thetahat.language.tokens import listing
+from thetahat.partitions import PartitionedTable, bind_partitions, open_table, read_against, refusal
 
 _LARGE = 10_000  # rows times parameters, from which BLAS might start threads of its own
 
@@ -46,7 +49,8 @@ def fit(
 
     Args:
         model: model text, a function that gives each row's log-likelihood, or a list of stages.
-        data: a data frame, a mapping of columns, a file's path, or the one observed column.
+        data: a data frame, a mapping of columns, a file's path, or the one observed column. A large Dask
+            frame or folder of Parquet files is fitted without being loaded.
         start: values by name to try as a start, beside the automatic ones.
         fixed: values by name at which to hold parameters.
         weights: the column of whole-number frequencies.
@@ -66,17 +70,19 @@ def fit(
     drop = missing is not None and one_of("missing", missing, ("drop", "raise")) == "drop"
     options = Options(weights, sampling_weights, cluster)
     extra = _named(options)
-    table = as_table(
-        data,
-        wanted=lambda: [*mentioned_names(model), *(name for name in extra.values() if isinstance(name, str))],
-        observed=lambda: observed_names(model),
-    )
+
+    def wanted() -> list[str]:
+        return [*mentioned_names(model), *(name for name in extra.values() if isinstance(name, str))]
+
+    table = open_table(data, wanted) or as_table(data, wanted=wanted, observed=lambda: observed_names(model))
+    if (partitioned := isinstance(table, PartitionedTable)) and (penalty == "firth" or asked == "bootstrap"):
+        raise refusal('penalty="firth"' if penalty == "firth" else 'cov="bootstrap"')
     for option, name in extra.items():
         require_column(table, name, f"{option}=")
     given, outside = ((), None) if plugin is None else read_plugin(plugin, model, table)
-    parsed, size = read_model(model, table, given=given), table.size
+    parsed, size = _read(model, table, given), table.size
     if drop and (table := complete_rows(parsed, table, options)).size < size:
-        parsed = read_model(model, table, given=given)  # levels and knots follow the rows that are left
+        parsed = _read(model, table, given)  # levels and knots follow the rows that are left
     if given:
         refuse_near_misses(parsed)
     settings = read_settings(parsed, start=start, fixed=fixed, penalty=penalty, plugin=outside, seed=seed)
@@ -85,14 +91,16 @@ def fit(
     table = table.select(
         dict.fromkeys([*(source.name for source in parsed.sources.values()), *extra.values()])
     )
-    sample = bind(parsed, table, weights=weights, sampling_weights=sampling_weights, cluster=cluster)
-    # A function that was not traced may depend on the rows' order or number.
-    if not any(isinstance(stage, OpaqueLikelihood | OpaqueStatistic) for stage in parsed.stages):
-        sample = collapse(sample)
+    sample = (
+        bind_partitions(parsed, table, options, settings.seed)
+        if partitioned
+        else _bind(parsed, table, options)
+    )
     with single_blas_thread() if sample.size * len(parsed.parameters) >= _LARGE else nullcontext():
         run = estimate(parsed, sample, settings, table)
         kind = choose_kind(run, asked)
-        resampled = kind == "bootstrap"
+        if (resampled := kind == "bootstrap") and partitioned:
+            raise refusal(f"Since {without_formula(run)}, standard errors take a bootstrap, which")
         matrix = np.empty((0, 0)) if resampled else covariance(run, kind)[0]
         naive = naive_covariance(run, kind)
         result = Result(
@@ -103,8 +111,23 @@ def fit(
 
             result = replace(result, covariance=masked(run, bootstrap_covariance(result)[None])[0])
     result = result if kind == "hessian" else _with_gaps_explained(result)
+    if partitioned:
+        _ = result.nobs  # counted now, while the partitions are at hand
     result.warn()
     return Fit(result)
+
+
+def _read(spec: object, table: Table, given: Sequence[str]) -> Model:
+    if isinstance(table, PartitionedTable):
+        return read_against(spec, table, given=given)
+    return read_model(spec, table, given=given)
+
+
+def _bind(model: Model, table: Table, options: Options) -> Sample:
+    sample = bind(model, table, **vars(options))
+    # A function that was not traced may depend on the rows' order or number.
+    opaque = any(isinstance(stage, OpaqueLikelihood | OpaqueStatistic) for stage in model.stages)
+    return sample if opaque else collapse(sample)
 
 
 def _with_gaps_explained(result: Result) -> Result:
@@ -124,9 +147,13 @@ def _named(options: Options) -> dict[str, str]:
 
 
 def complete_rows(model: Model, table: Table, options: Options) -> Table:
-    gaps = incomplete_rows(model, table, list(_named(options).values()))
-    if gaps is None:
+    gaps_in = partial(incomplete_rows, model, extra=list(_named(options).values()))
+    if isinstance(table, PartitionedTable):
+        table = table.without(gaps_in)
+    elif (gaps := gaps_in(table)) is None:
         return table
-    if gaps.all():
+    else:
+        table = table.take(np.flatnonzero(~gaps))
+    if not table.size:
         raise DataError('Every row lacks a value that the model needs, so missing="drop" leaves none.')
-    return table.take(np.flatnonzero(~gaps))
+    return table

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from thetahat.data.memory import frame_table
 from thetahat.data.options import Options
@@ -78,7 +78,7 @@ def read_table(
 def _load(
     source: Source, options: Options, wanted: frozenset[str], observed: Sequence[str]
 ) -> "Grid | pd.DataFrame":
-    with _naming(source):
+    with naming(source):
         if isinstance(source, str | os.PathLike):
             path = Path(source).expanduser()
             if path.is_dir():
@@ -104,7 +104,7 @@ def _load(
 
 
 @contextmanager
-def _naming(source: Source) -> Iterator[None]:
+def naming(source: Source) -> Iterator[None]:
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the input"
     try:
         yield
@@ -116,25 +116,39 @@ def _naming(source: Source) -> Iterator[None]:
         raise DataError(f"Cannot read {name}. {error}") from None
 
 
-def _read_parquet(source: Path | bytes, options: Options) -> "pd.DataFrame":
+@contextmanager
+def reading_parquet() -> Iterator[None]:
     import pyarrow as pa
-    from pyarrow import dataset, parquet
 
-    if isinstance(source, Path) and not any(source.rglob("*.parquet")):
-        raise DataError("It is a folder, and holds no .parquet files. Name one file.")
-    options.allow("Parquet")
     try:
-        if isinstance(source, bytes):
-            table = parquet.ParquetFile(pa.py_buffer(source)).read()
-        else:
-            parts = dataset.dataset(source, format="parquet", partitioning="hive")
-            # Left alone, Arrow drops the columns that the first file lacks.
-            schemas = [parts.schema, *(part.physical_schema for part in parts.get_fragments())]
-            schema = pa.unify_schemas(schemas, promote_options="permissive")
-            table = dataset.dataset(source, schema, format="parquet", partitioning="hive").to_table()
-        frame: pd.DataFrame = table.to_pandas()
+        yield
     except pa.ArrowException as error:
         raise DataError(f"It is not valid Parquet: {error}") from None
+
+
+def parquet_folder(path: Path) -> Any:
+    """Return a folder as an Arrow dataset, of which no row has been read."""
+    import pyarrow as pa
+    from pyarrow import dataset
+
+    if not any(path.rglob("*.parquet")):
+        raise DataError("It is a folder, and holds no .parquet files. Name one file.")
+    parts = dataset.dataset(path, format="parquet", partitioning="hive")
+    # Left alone, Arrow drops the columns that the first file lacks.
+    schemas = [parts.schema, *(part.physical_schema for part in parts.get_fragments())]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    return dataset.dataset(path, schema, format="parquet", partitioning="hive")
+
+
+def _read_parquet(source: Path | bytes, options: Options) -> "pd.DataFrame":
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    with reading_parquet():
+        folder = parquet_folder(source) if isinstance(source, Path) else None
+        options.allow("Parquet")
+        table = parquet.ParquetFile(pa.py_buffer(source)).read() if folder is None else folder.to_table()
+        frame: pd.DataFrame = table.to_pandas()
     return frame
 
 

@@ -1,10 +1,14 @@
 """A user's table, as named columns of floats."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from thetahat.arrays import Array, Indices
+from thetahat.data.digests import Digest, digest_of
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -44,3 +48,10 @@ class Table(ABC):
     @abstractmethod
     def index(self) -> Sequence[Hashable]:
         """Return the labels that results with a value for each row should carry."""
+
+    def digest(self, name: str) -> Digest:
+        return digest_of(self.column(name))
+
+    def gather(self, function: Callable[["Table"], T], combine: Callable[[T, T], T]) -> T:
+        """Return a function of all the rows, which over partitions is its results combined."""
+        return function(self)

@@ -1,5 +1,6 @@
 """What a stage demands of the values that are plugged into it."""
 
+import operator
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -58,7 +59,7 @@ def broken_limits(task: Task, suspects: Collection[Expr]) -> Iterator[tuple[Limi
     for limit in limits_of(task.stage, task.constraints):
         if limit.parameters <= task.known.keys() and not limit.parameters.isdisjoint(suspects):
             breaks = partial(_breaks, limit.holds)
-            if (bad := task.gather(breaks, np.logical_or) if limit.holds.varies else breaks(task)).any():
+            if (bad := task.gather(breaks, operator.or_) if limit.holds.varies else breaks(task)).any():
                 yield limit, np.broadcast_to(bad, task.sample.replicates)
 
 

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from thetahat.arrays import Array, Indices, Mask
+from thetahat.data.table import T
 from thetahat.errors import ModelError
 from thetahat.estimation.basis import WorkingBasis
 from thetahat.estimation.firth import FirthPenalty
@@ -17,7 +18,7 @@ from thetahat.estimation.task import Task
 from thetahat.graph import ONE
 from thetahat.kernels import compute
 from thetahat.language.model import OpaqueLikelihood
-from thetahat.language.sample import Sample, T, added
+from thetahat.language.sample import Sample, added
 from thetahat.solver.differences import Differences
 from thetahat.solver.trust_region import Quadratic
 

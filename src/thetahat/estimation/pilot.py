@@ -11,7 +11,7 @@ from thetahat.estimation.basis import WorkingBasis
 from thetahat.estimation.objective import active_rows, over_active_rows
 from thetahat.estimation.plan import plan_of
 from thetahat.estimation.task import Task
-from thetahat.graph import ONE, Expr, ops
+from thetahat.graph import COLUMN, ONE, Expr, ops, symbols_of
 from thetahat.kernels import compute
 from thetahat.language.sample import Sample, joined
 from thetahat.language.tokens import listing
@@ -42,7 +42,8 @@ def pilot_of(task: Task) -> Task:
 
 def _telling_rows(task: Task) -> Indices:
     """Return where each bound, predictor's column and outcome is extreme, overall and in each factor's cell."""
-    values, size, found = task.values(), task.sample.size, [np.zeros(0, dtype=np.intp)]
+    values, size = task.values(), task.sample.size
+    found: list[Indices] = [np.zeros(0, dtype=np.intp)]
     for expr, cell in dict.fromkeys(_measures(task)):
         x, cells = (np.broadcast_to(each, size) for each in compute([expr, cell], values))
         x = np.where(np.isfinite(x), x, np.nan) if not np.isfinite(x.sum()) else x
@@ -63,8 +64,8 @@ def _measures(task: Task) -> Iterator[tuple[Expr, Expr]]:
     for slack in plan.slacks:
         slope = next(iter(slack.form.terms.values()))
         overall += within(slack.condition, slope, slack.form.rest / abs(slope))
-    for slack, condition in plan.walls:
-        overall += within(condition, *slack.symbols)
+    for wall, condition in plan.walls:
+        overall += within(condition, *symbols_of([wall], COLUMN))
     for form in plan.split.predictors.values():
         overall += within(ONE, *form.terms.values())
         for factor in form.factors:
@@ -73,7 +74,7 @@ def _measures(task: Task) -> Iterator[tuple[Expr, Expr]]:
 
 
 def _extreme(x: Array, extreme: np.ufunc) -> Indices:
-    return np.argmax(x == extreme.reduce(x), keepdims=True)
+    return np.array([np.argmax(x == extreme.reduce(x))])
 
 
 def _extreme_by_cell(x: Array, positions: Array, extreme: np.ufunc) -> Indices:
@@ -88,7 +89,7 @@ def _extreme_by_cell(x: Array, positions: Array, extreme: np.ufunc) -> Indices:
 def refuse_collinear(task: Task, basis: WorkingBasis) -> None:
     """A pilot's basis drops a combination of columns that vanishes in it, which other rows might not bear out."""
     if basis.redundant.any():
-        raise needs_proof(task, basis.to_user[:, basis.redundant].any(axis=1))
+        raise needs_proof(task, np.count_nonzero(basis.to_user[:, basis.redundant], axis=1) > 0)
 
 
 def needs_proof(task: Task, concerned: Mask) -> DataError:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from thetahat.arrays import Array
+from thetahat.data.table import T
 from thetahat.graph import Expr
 from thetahat.kernels import compute
 from thetahat.language.model import Constraint, Stage
-from thetahat.language.sample import Sample, T, added
+from thetahat.language.sample import Sample, added
 
 
 def _numbered(row: int) -> str:
@@ -55,7 +56,7 @@ class Task:
     def extreme(self, extreme: np.ufunc, expr: Expr, points: Array) -> float:
         """Return the least or the greatest value of an expression in a lone replicate's rows."""
         if self.sample.parts is not None and expr.varies:
-            return self.gather(lambda part: part.extreme(extreme, expr, points), extreme)
+            return float(self.gather(lambda part: part.extreme(extreme, expr, points), extreme))
         return float(extreme.reduce(compute([expr], self.values(points))[0], axis=None))
 
     def replicate(self, which: int) -> "Task":

@@ -5,6 +5,8 @@ outer product loses half as many digits on an ill-conditioned design as forming 
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,25 @@ from thetahat.estimation.sequence import symbols_in
 from thetahat.graph import ONE, Expr
 from thetahat.inference.links import Link, blocks_of
 from thetahat.language.model import Ranks
+from thetahat.language.sample import Labels, Sample, added
+
+
+class _Products(NamedTuple):
+    """What some rows add to a sandwich. The last axis of `by_cluster` follows the clusters' `labels`."""
+
+    total: Array
+    apparent: tuple[Array, ...]
+    labels: Labels | None
+    by_cluster: Array
+
+    def merged(self, other: "_Products") -> "_Products":
+        labels, by_cluster = self.labels, self.by_cluster
+        if self.labels is not None and other.labels is not None:
+            labels, places = np.unique(np.concatenate([self.labels, other.labels]), return_inverse=True)
+            by_cluster = np.zeros((*by_cluster.shape[:2], len(labels)))
+            by_cluster[..., places[: len(self.labels)]] = self.by_cluster
+            by_cluster[..., places[len(self.labels) :]] += other.by_cluster
+        return _Products(self.total + other.total, added(self.apparent, other.apparent), labels, by_cluster)
 
 
 class Chain:
@@ -60,14 +81,22 @@ class Chain:
 
     def _from_rows(self, links: Sequence[Link], ranked: bool) -> tuple[Array, Mapping[Link, Array]]:
         """Return the summed outer products of the rows' influence, and each link's own part in them."""
-        sample, (count, width, _) = self.run.sample, self._shape
-        weights = counted(sample.weights, ONE, {}, sample)
         corrections = self._rank_corrections(links) if ranked else {}
+        found = self.run.sample.gather(partial(self._products, links, corrections), _Products.merged)
+        total = found.total
+        if groups := self.run.sample.groups:
+            total = found.by_cluster @ found.by_cluster.mT * groups / (groups - 1)
+        return total, dict(zip([link for link in links if link.variance is not None], found.apparent))
+
+    def _products(
+        self, links: Sequence[Link], corrections: Mapping[Link, Array], sample: Sample
+    ) -> _Products:
+        count, width, _ = self._shape
+        weights = counted(sample.weights, ONE, {}, sample)
         total = np.zeros(self._shape)
         apparent = {link: np.zeros(link.inverse.shape) for link in links if link.variance is not None}
-        groups = 0 if sample.clusters is None else int(sample.clusters.max()) + 1
-        by_cluster = np.zeros((count, width, groups))
-        for rows in blocks_of([link.step for link in links], width):
+        by_cluster = np.zeros((count, width, sample.groups))
+        for rows in blocks_of([link.step for link in links], width, sample):
             cut = np.s_[..., rows[0] : rows[-1] + 1]
             scale = weights[cut]
             if sample.clusters is None and sample.frequencies is not None:
@@ -76,7 +105,7 @@ class Chain:
             errors = np.zeros((count, width, len(rows))).mT
             for link in links:
                 assert link.terms is not None
-                own = (link.inverse @ link.terms(rows).mT).mT
+                own = (link.inverse @ link.terms(sample, rows).mT).mT
                 if sample.weights is not None:
                     own = np.where(scale[..., None] > 0, own * scale[..., None], 0)
                 if link in apparent:
@@ -90,7 +119,7 @@ class Chain:
                 continue
             for replicate, place in np.ndindex(count, width):
                 np.add.at(by_cluster[replicate, place], sample.clusters[cut], errors[replicate, :, place])
-        return (by_cluster @ by_cluster.mT * groups / (groups - 1) if groups else total), apparent
+        return _Products(total, tuple(apparent.values()), sample.labels, by_cluster)
 
     def _rank_corrections(self, links: Sequence[Link]) -> dict[Link, Array]:
         """Return what each row adds to a link's terms through the ranks, as (R, P, n)."""

@@ -36,7 +36,7 @@ def has_jump(step: Step, moving: Sequence[Expr]) -> bool:
     task = step.task.replicate(int(estimated[0]))
     found = task.values(step.estimates.points[estimated[:1]])
     found = statistics_of(task).values if isinstance(stage, Moment) else found
-    stride = -(-task.sample.size // _SEARCHED)
+    found, stride = {**found, **task.sample.at_hand.columns}, -(-task.sample.at_hand.size // _SEARCHED)
     values = {symbol: value[::stride] if symbol.op is COLUMN else value for symbol, value in found.items()}
     with np.errstate(all="ignore"):
         probes = [_beside(values, *threshold) for threshold in thresholds]

@@ -18,14 +18,15 @@ from thetahat.estimation.scores import row_gradients
 from thetahat.estimation.task import Task
 from thetahat.graph import ONE, Expr, Values, derivative, gradient, ops
 from thetahat.language.model import Equations, Likelihood, Moment, OpaqueLikelihood
+from thetahat.language.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
 class Link:
     """The errors of P `unknowns` are `inverse` @ (summed `terms`) + `slope` @ (the errors of `inputs`).
 
-    `terms(rows)` is (R, len(rows), P), and `by_margin(u)` its derivative (R, n, P) in a rank margin; a
-    formula has neither. `variance`, if given, replaces what the terms' outer products say of their own.
+    `terms(sample, rows)` is (R, len(rows), P), and `by_margin(u)` its derivative (R, n, P) in a rank margin;
+    a formula has neither. `variance`, if given, replaces what the terms' outer products say of their own.
     """
 
     step: Step
@@ -33,7 +34,7 @@ class Link:
     inputs: tuple[Expr, ...]
     slope: Array
     inverse: Array
-    terms: Callable[[Indices], Array] | None = None
+    terms: Callable[[Sample, Indices], Array] | None = None
     by_margin: Callable[[Expr], Array] | None = None
     variance: Array | None = None
 
@@ -50,9 +51,9 @@ def widened(step: Step, inputs: Sequence[Expr]) -> tuple[Task, Array]:
     return replace(task, free=(*task.free, *inputs), known=known, start={}), points
 
 
-def blocks_of(steps: Sequence[Step], width: int) -> Iterator[Indices]:
+def blocks_of(steps: Sequence[Step], width: int, part: Sample | None = None) -> Iterator[Indices]:
     """Cut the rows into blocks; into one, if a function that was not traced must see them all anyway."""
-    sample = steps[0].task.sample
+    sample = part or steps[0].task.sample
     if any(isinstance(step.task.stage, OpaqueLikelihood) for step in steps):
         return iter([np.arange(sample.size)])
     return row_blocks(sample.size, width * sample.replicates)
@@ -60,6 +61,8 @@ def blocks_of(steps: Sequence[Step], width: int) -> Iterator[Indices]:
 
 def score_products(step: Step, inputs: Sequence[Expr], basis: Array) -> Array:
     """Return the weighted sum of z (z', t'), with z = `basis` @ a row's score and t its score in `inputs`."""
+    if step.task.sample.parts is not None:
+        return step.task.gather(lambda part: score_products(replace(step, task=part), inputs, basis))
     task, points = widened(step, inputs)
     own, weights = len(step.task.free), counted(task.sample.weights, ONE, {}, task.sample)
     total = np.zeros((len(points), own, len(task.free)))
@@ -86,8 +89,8 @@ def likelihood_link(step: Step, inputs: tuple[Expr, ...], *, by_products: bool =
         rate = derivative(stage_loglik(task.stage), margin)
         return row_gradients(rate, task.free, task.values(found.points), (count, task.sample.size))
 
-    def terms(rows: Indices) -> Array:
-        return scores_at(task, found.points, rows)
+    def terms(sample: Sample, rows: Indices) -> Array:
+        return scores_at(replace(task, sample=sample), found.points, rows)
 
     return Link(step, task.free, inputs, slope, found.inverse_slope, terms, by_margin)
 
@@ -103,8 +106,8 @@ def _equations_link(
     sample = step.task.sample
     inputs = tuple(symbol for symbol in inputs if any(symbol in expr.symbols for expr in exprs))
 
-    def terms(rows: Indices) -> Array:
-        return stacked(exprs, block_of(sample, values, rows)[0], (sample.replicates, len(rows)))
+    def terms(part: Sample, rows: Indices) -> Array:
+        return stacked(exprs, block_of(part, values, rows)[0], (sample.replicates, len(rows)))
 
     def by_margin(margin: Expr) -> Array:
         return stacked([derivative(expr, margin) for expr in exprs], values, (sample.replicates, sample.size))

@@ -92,7 +92,11 @@ class Result:
         task = self.run.steps[-1].task
         conditions = [statement.condition for statement in statements_of(task.stage)]
         used = ONE if ONE in conditions else reduce(ops.either, conditions)
-        return round(float(counted(task.sample.frequencies, used, task.values(), task.sample).sum()))
+        if used is ONE and task.sample.parts is not None:
+            return round(task.sample.parts.count)
+        return round(
+            task.gather(lambda t: float(counted(t.sample.frequencies, used, t.values(), t.sample).sum()))
+        )
 
     @property
     def aic(self) -> float:

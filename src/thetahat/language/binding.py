@@ -55,8 +55,12 @@ def bind(
     weights: str | None = None,
     sampling_weights: str | None = None,
     cluster: str | None = None,
+    partition: bool = False,
 ) -> Sample:
-    """Return the rows of positive weight, or raise a `DataError` that names the column at fault."""
+    """Return the rows of positive weight, or raise a `DataError` that names the column at fault.
+
+    A `partition` need not have a weight, a second cluster or a row for each `if`: others may.
+    """
     if table.size == 0:
         names = quoted(source.name for source in model.sources.values())
         raise DataError(f"The data have no rows, so there are no values of {names or 'anything'} to fit.")
@@ -68,18 +72,19 @@ def bind(
     counted: Mask | bool = True
     if (product := sample.weights) is not None and not product.all():
         counted = product > 0
-        if not counted.any():
+        if not (partition or counted.any()):
             names = quoted(name for name in (weights, sampling_weights) if name is not None)
             raise DataError(f"The weights in {names} are 0 in every row, so there is nothing to fit.")
 
     _check_present(model, table, columns, counted)
-    check_conditions(model, table, columns, counted)
+    if not partition:
+        check_conditions(model, table, columns, counted)
     if model.bases:
         _add_bases(model.bases, columns)
         _check_bases(model, table, columns, counted)
     if not isinstance(counted, bool):
         sample = sample.take(np.flatnonzero(counted))
-    return sample if cluster is None else _clustered(sample, table, cluster, counted)
+    return sample if cluster is None else _clustered(sample, table, cluster, counted, partition)
 
 
 def numbers_of(table: Table, name: str) -> Array:
@@ -227,13 +232,16 @@ def _weights(table: Table, name: str, option: str) -> Array:
     return values
 
 
-def _clustered(sample: Sample, table: Table, name: str, counted: Mask | bool) -> Sample:
-    values = _option(table, name, "cluster=").values
+def _clustered(sample: Sample, table: Table, name: str, counted: Mask | bool, partition: bool) -> Sample:
+    values, levels = (column := _option(table, name, "cluster=")).values, column.levels
     if (gaps := np.isnan(values) & counted).any():
         raise _missing(table, gaps, [name])
     if (endless := np.isinf(values) & counted).any():
         raise _unusable(Source(name), table, endless)
     labels, codes = np.unique(values if sample.rows is None else values[sample.rows], return_inverse=True)
+    if partition:
+        labels = labels if levels is None else np.array(levels, dtype=object)[labels.astype(np.intp)]
+        return replace(sample, clusters=codes, labels=labels)
     if len(labels) < 2:
         only = spell_cell(table, name, int(np.argmax(counted)))
         raise DataError(f"Clustered errors need two clusters or more, but {name!r} is {only} in every row.")

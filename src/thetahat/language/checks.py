@@ -62,6 +62,9 @@ _PLANS: WeakKeyDictionary[Stage, dict[frozenset[Expr], _Plan]] = WeakKeyDictiona
 def check_stage(stage: Stage, sample: Sample, table: Table, known: Values, free: Collection[Expr]) -> None:
     """Raise a `DataError` if no values of the `free` parameters could have produced the sample."""
     screens, probes = _plan(stage, frozenset(known).difference(free))
+    if screens and sample.parts is not None:
+        sample.parts.gather(lambda part, rows: check_stage(stage, part, rows, known, free), lambda *_: None)
+        return
     if not screens or _all_true(screens, sample, known):
         return
     values = {**known, **sample.columns}

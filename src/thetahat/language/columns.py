@@ -192,6 +192,10 @@ def _values(expr: Expr, inputs: Model, table: Table) -> Array:
 
 def _distinct(expr: Expr, condition: Expr, inputs: Model, table: Table) -> tuple[float, ...]:
     """Return the finite values that occur, sorted, with whole numbers as integers."""
+    return table.gather(partial(_occurring, expr, condition, inputs), lambda a, b: tuple(sorted({*a, *b})))
+
+
+def _occurring(expr: Expr, condition: Expr, inputs: Model, table: Table) -> tuple[float, ...]:
     values = _values(expr, inputs, table)
     if condition is not ONE:
         values = values[_values(condition, inputs, table) != 0]

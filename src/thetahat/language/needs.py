@@ -107,14 +107,26 @@ def unmet_needs(
     return faults(np.isnan), faults(np.isinf)
 
 
-def check_conditions(model: Model, table: Table, columns: Mapping[Expr, Array], counted: Mask | bool) -> None:
-    """Refuse an `if` that holds nowhere, and a rank margin that is used outside its own `if`."""
-    for statement in _statements(model):
-        condition = statement.condition
-        if condition is not ONE and not np.any(~_decided(model, condition, columns)[1] & counted):
-            names = [model.sources[s].name for s in symbols_of([condition], COLUMN) if s in model.sources]
+def conditions_met(model: Model, columns: Mapping[Expr, Array], counted: Mask | bool = True) -> list[bool]:
+    """Say for each statement whether its condition may hold in some row."""
+    return [
+        each.condition is ONE or bool(np.any(~_decided(model, each.condition, columns)[1] & counted))
+        for each in _statements(model)
+    ]
+
+
+def refuse_unmet(model: Model, met: Iterable[bool]) -> None:
+    for statement, holds in zip(_statements(model), met):
+        if not holds:
+            used = symbols_of([statement.condition], COLUMN)
+            names = [model.sources[symbol].name for symbol in used if symbol in model.sources]
             check = f" Check the values of {quoted(names)}." if names else ""
             raise DataError(f"The condition of `{statement.source}` holds in no row.{check}")
+
+
+def check_conditions(model: Model, table: Table, columns: Mapping[Expr, Array], counted: Mask | bool) -> None:
+    """Refuse an `if` that holds nowhere, and a rank margin that is used outside its own `if`."""
+    refuse_unmet(model, conditions_met(model, columns, counted))
     for stage in model.stages:
         if not isinstance(stage, Ranks) or stage.condition is ONE:
             continue

@@ -1,12 +1,34 @@
 """The checked numbers that a model is fitted to."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from thetahat.arrays import Array, Indices
+from thetahat.data.table import T, Table
 from thetahat.graph import Expr
+
+Labels: TypeAlias = NDArray[Any]
+
+
+def added(first: Any, second: Any) -> Any:
+    """Add numbers or arrays, or tuples of them."""
+    return tuple(map(added, first, second)) if isinstance(first, tuple) else first + second
+
+
+class Parts(Protocol):
+    """Rows that lie in partitions, with their total frequency (`count`), `weight` and number of clusters."""
+
+    count: float
+    weight: float
+    groups: int
+    glimpse: "Sample"
+
+    def gather(self, function: Callable[["Sample", Table], T | None], combine: Callable[[T, T], T]) -> T:
+        """Combine what `function` gives for each partition that has rows, in order. None adds nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +38,9 @@ class Sample:
     A column or a weight is (size,) if the replicates share it and (R, size) if not. `frequencies` repeat
     rows; `sampling_weights` scale them. `clusters` are codes from 0. `rows` gives the place of each row in the
     table (of the first such row, where equal ones were merged), and is None where they are the table's own.
+
+    Where the rows lie in `parts`, only `gather` reaches them, and any direct use of an array is refused. A
+    partition's clusters have `labels`, by which those of other partitions are matched to them.
     """
 
     columns: Mapping[Expr, Array]
@@ -25,6 +50,8 @@ class Sample:
     sampling_weights: Array | None = None
     clusters: Indices | None = None
     rows: Indices | None = None
+    parts: Parts | None = None
+    labels: Labels | None = None
 
     @property
     def weights(self) -> Array | None:
@@ -32,6 +59,33 @@ class Sample:
         if self.frequencies is None or self.sampling_weights is None:
             return self.sampling_weights if self.frequencies is None else self.frequencies
         return self.frequencies * self.sampling_weights
+
+    @property
+    def groups(self) -> int:
+        """Return the number of clusters, or 0 if there are none."""
+        if self.parts is not None:
+            return self.parts.groups
+        return 0 if self.clusters is None else int(self.clusters.max()) + 1
+
+    @property
+    def at_hand(self) -> "Sample":
+        """Return rows that are in memory: all of them, or a few thousand drawn from the partitions."""
+        return self if self.parts is None else self.parts.glimpse
+
+    def gather(self, function: Callable[["Sample"], T], combine: Callable[[T, T], T] = added) -> T:
+        """Return a function of all the rows, which over partitions is its results combined."""
+        if self.parts is None:
+            return function(self)
+        return self.parts.gather(lambda part, _: function(part), combine)
+
+    def total(self, weights: Array | None) -> float:
+        return float(self.size if weights is None else weights.sum())
+
+    def drawn(self, chance: float, seed: int) -> "Sample":
+        """Return about this share of the rows, in their order."""
+        rng = np.random.default_rng([seed, self.size])
+        count = rng.binomial(self.size, min(chance, 1))
+        return self.take(np.sort(rng.choice(self.size, count, replace=False, shuffle=False)))
 
     def take(self, rows: Indices | slice) -> "Sample":
         def cut(values: Array | None) -> Array | None:
@@ -59,3 +113,17 @@ class Sample:
             frequencies=None if self.frequencies is None else pick(self.frequencies),
             sampling_weights=None if self.sampling_weights is None else pick(self.sampling_weights),
         )
+
+
+def joined(first: Sample, second: Sample) -> Sample:
+    """Return the rows of one replicate after those of another, without their clusters."""
+
+    def both(one: Array | None, other: Array | None) -> Array | None:
+        return None if one is None or other is None else np.concatenate([one, other])
+
+    return Sample(
+        {symbol: np.concatenate([x, second.columns[symbol]]) for symbol, x in first.columns.items()},
+        first.size + second.size,
+        frequencies=both(first.frequencies, second.frequencies),
+        sampling_weights=both(first.sampling_weights, second.sampling_weights),
+    )

@@ -78,7 +78,7 @@ class Description:
 
 
 def describe(result: Result, intervals: Intervals | None = None) -> Description:
-    model, options, clusters = result.model, result.options, result.run.sample.clusters
+    model, options = result.model, result.options
     intervals = intervals or wald_intervals(result)
     return Description(
         status=result.status,
@@ -97,7 +97,7 @@ def describe(result: Result, intervals: Intervals | None = None) -> Description:
         weights=options.weights,
         sampling_weights=options.sampling_weights,
         cluster=options.cluster,
-        clusters=None if clusters is None else int(clusters.max()) + 1,
+        clusters=result.run.sample.groups or None,
         loglik=result.loglik,
         aic=result.aic,
         bic=result.bic,
@@ -140,7 +140,7 @@ def _may_be_zero(result: Result) -> set[Expr]:
     for task in solved:
         open_ended -= plan_of(task).constrained
         # A range can also be implied, as that of s is by rate=1/s.
-        few = task.sample.take(slice(_ROWS_TRIED))
+        few = task.sample.at_hand.take(slice(_ROWS_TRIED))
         for symbol in open_ended.intersection([*task.free, *task.known]):
             if any(
                 broken_limits(replace(task, sample=few, known={**points, symbol: _JUST_BELOW_ZERO}), [symbol])

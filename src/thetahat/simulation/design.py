@@ -98,4 +98,4 @@ def covariates_of(model: Model, table: Table, drawn: Collection[str], **options:
     """Return the model's checked columns, but for those made from the `drawn` ones. `options` are `bind`'s."""
     sources = {symbol: source for symbol, source in model.sources.items() if source.name not in drawn}
     bases = tuple(basis for basis in model.bases if names_in(model, basis.symbols).isdisjoint(drawn))
-    return bind(replace(model, sources=sources, bases=bases), table, **options)
+    return bind(replace(model, sources=sources, bases=bases), table, partition=False, **options)

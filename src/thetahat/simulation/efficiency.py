@@ -210,7 +210,9 @@ def _refuse_bias(name: str, run: Run, truth: Mapping[Expr, float], spreads: Arra
         if not isinstance(step.task.stage, Moment):
             link = likelihood_link(step, ()) if is_likelihood(step) else next(other_links(step, ()))
             assert link.terms is not None
-            mean = weighted_sum(run.sample.frequencies[None], link.terms(np.arange(run.sample.size)))[0]
+            mean = weighted_sum(
+                run.sample.frequencies[None], link.terms(run.sample, np.arange(run.sample.size))
+            )[0]
             limits.update(zip(link.unknowns, step.estimates.points[0] + link.inverse[0] @ mean))
     for (symbol, limit), spread in zip(limits.items(), spreads):
         if symbol in truth and abs(limit - truth[symbol]) > _BIAS * spread + 1e-12 * abs(limit):
