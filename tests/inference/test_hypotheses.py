@@ -278,3 +278,11 @@ def test_derive_survives_cancellation():
     y = t**2 / 50 + np.random.default_rng(7).normal(size=21)
     near, far = (th.fit("y ~ Normal(a + b*t + c*t**2, s)", {"y": y, "t": t + shift}) for shift in (0, 1e5))
     assert far.derive("a + b*1e5 + c*1e10").se == pytest.approx(near.se["a"], rel=1e-5)
+
+
+def test_two_parameters_at_their_ends_are_simulated():
+    x = np.random.default_rng(8).negative_binomial(3, 0.5, 80) * (np.arange(80) > 15)
+    fit = th.fit("x ~ ZeroInflated(NegativeBinomial(mean=m, size=k), p)", x)
+    found = fit.test("k == INF; p == 0", reps=19)
+    assert (found.method, found.pvalue) == ("bootstrap", 1 / 20)
+    assert found.statistic == pytest.approx(2 * (fit.loglik - stats.poisson.logpmf(x, x.mean()).sum()))

@@ -170,6 +170,20 @@ def test_every_maximum_above_the_cutoff_is_covered():
     assert curve["fall"].to_numpy() == pytest.approx(truth, abs=1e-8)
 
 
+def test_a_ridge_with_no_maximum_of_its_own_is_followed():
+    x = np.random.default_rng(0).standard_cauchy((3, 5))[2]
+    fit = th.fit("x ~ Cauchy(m, s)", x)
+    heights = stats.cauchy.logpdf(x[:, None], np.linspace(x.min(), x.max(), 200_001), ends(fit, "s")[0])
+    assert fit.loglik - heights.sum(axis=0).max() == pytest.approx(FALL, abs=1e-5)
+
+
+def test_a_threshold_model_is_open_towards_its_gumbel_limit():
+    x = np.random.default_rng(0).weibull(3, (4, 40))[3]
+    fit = th.fit("x ~ Shifted(Weibull(k, s), t)", x)
+    assert fit.loglik - stats.gumbel_l.logpdf(x, *stats.gumbel_l.fit(x)).sum() < FALL
+    assert (ends(fit, "k")[1], ends(fit, "s")[1], ends(fit, "t")[0]) == (np.inf, np.inf, -np.inf)
+
+
 def test_a_higher_point_is_reported():
     # The bump is too narrow for the search to notice, and stands where the walk first lands.
     text = f"loglik += -(x - m)**2 / 2 + where(abs(m - {np.sqrt(2 * FALL)}) < 1e-4, 5, 0)"

@@ -52,25 +52,10 @@ def efficiency(
     return pd.DataFrame(_Comparison(model, estimators, data).at(params)).rename_axis("parameter")
 
 
-@dataclass(frozen=True, eq=False)
-class EfficiencyMap:
-    """Efficiencies over a grid of the parameters in `axes`.
-
-    `table` has a row for each point, parameter and estimator: the axes' values, `parameter`, `estimator`,
-    `variance` (n times the asymptotic one) and `efficiency` (the MLE's variance over that).
-    """
-
-    axes: tuple[str, ...]
-    table: pd.DataFrame
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
-
-
-def efficiency_map(
+def efficiency_table(
     model: object, params: Mapping[str, Any], estimators: Mapping[str, object] | None = None, data: Any = None
-) -> EfficiencyMap:
-    """Return `efficiency` over a grid: one or two of `params` are sequences of values."""
+) -> tuple[tuple[str, ...], pd.DataFrame]:
+    """Return the names of the `params` that are sequences of values, and `efficiency` over their grid."""
     import pandas as pd
 
     comparison, labels = (
@@ -90,7 +75,7 @@ def efficiency_map(
         for estimator, variances in found.items():
             for name, variance in variances.items():
                 records.append((*point, name, estimator, variance, found["mle"].get(name, np.nan) / variance))
-    return EfficiencyMap(tuple(axes), pd.DataFrame(records, columns=[*axes, *labels]))
+    return tuple(axes), pd.DataFrame(records, columns=[*axes, *labels])
 
 
 class _Comparison:

@@ -1,6 +1,7 @@
 """A likelihood that goes to infinity: spikes of mixtures, thresholds, and data that are fitted exactly."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -67,10 +68,14 @@ def is_spurious(task: Task, points: Array) -> Mask:
         counts = 1 if part.sample.frequencies is None else part.sample.frequencies
         return tuple((rows * counts).sum(axis=-1) for rows in compute(shares, part.values(points)))
 
-    spurious = np.zeros(task.sample.replicates, dtype=bool)
-    for rows in task.gather(support) if shares else ():
-        spurious |= rows < _FEWEST_ROWS
-    return spurious
+    if not shares:
+        return np.zeros(task.sample.replicates, dtype=bool)
+    # A few thousand rows are usually enough to show that every component has its five.
+    if task.sample.parts is None and (stride := task.sample.size // 2048) > 1:
+        some = replace(task, sample=task.sample.take(slice(None, None, stride)))
+        if not (spurious := is_spurious(some, points)).any():
+            return spurious
+    return np.broadcast_to(np.min(task.gather(support), axis=0) < _FEWEST_ROWS, task.sample.replicates)
 
 
 def looks_spurious(plan: Plan, found: Solution, scales: Scales, owners: Indices) -> Mask:
