@@ -81,7 +81,7 @@ class Path:
         return Spot(float(point[at]), point + step, float(value) + gain, tangent, slope, bend, gain)
 
     def move(self, place: float, *bases: Spot, doubt: float = 0.05) -> Spot:
-        """Return the profile at `place`, found from the `bases`, with a value of -inf if they find none."""
+        """Return the profile at `place`, found from the `bases`: -inf at a wall, and +inf on a spike."""
         surface = self._surface
         starts = [base.point + base.tangent * (place - base.place) for base in bases]
         if self._smooth and math.isfinite(bases[0].bend):
@@ -97,21 +97,34 @@ class Path:
         lanes = np.unique(np.where(self._frozen, held, starts), axis=0)
         found = climb_holding(surface, lanes, None, self._frozen)
         strict, heights = standing(surface, found, self._section.anchors)
-        found = found.take([int(np.argmax(heights if heights.max() > -np.inf else found.values))])
-        if not self._smooth and found.values[0] > -np.inf:
+        if heights.max() == -np.inf:
+            return Spot(place, lanes[0], math.inf if found.values.max() > -np.inf else -math.inf, self._axis)
+        found = found.take([int(np.argmax(heights))])
+        if not self._smooth:
             found = surface.sharpen(found.points, frozen=self._frozen)[1]
         point, value = found.points[0], float(found.values[0])
         self._peak.visit(min(value, float(strict.max())), surface, point)
         run = np.float64(place - bases[0].place)
         chord = (point - bases[0].point) / run if run else self._axis
         spot = Spot(place, point, value, chord, float((value - bases[0].value) / run))
-        if not self._smooth or value == -np.inf:
+        if not self._smooth:
             return spot
         quadratic = surface(point[None])
         local = self._modelled(point, quadratic)
         if local is not None and local.doubt < 1e-6 * self._unit:
             return local
         return replace(spot, slope=float(quadratic[1][0, self._at]))
+
+    def rival(self, end: Spot, starts: Array, target: float) -> Spot | None:
+        """Return a spot on another ridge that is still above `target` at the place where this one ends."""
+        found = climb_holding(self._surface, np.where(self._frozen, end.point, starts), None, self._frozen)
+        heights = np.where(
+            found.converged, standing(self._surface, found, self._section.anchors)[0][:, 0], -np.inf
+        )
+        best = int(np.argmax(heights))
+        if heights[best] < max(target, end.value) + 1e-4 * self._unit:
+            return None
+        return self.move(end.place, Spot(end.place, found.points[best], float(heights[best]), self._axis))
 
     def end(self, start: Spot, direction: int, target: float) -> Spot:
         """Return where the profile falls to `target` or meets a wall; the place is infinite if it never does."""
@@ -121,7 +134,7 @@ class Path:
         usual = self._surface.scales.units[self._at] / math.sqrt(self._surface.count)
         size = math.sqrt(2 * drop) * (1 / math.sqrt(-start.bend) if start.bend < 0 else usual)
         inner, last, outer = start, start, None
-        reach, steps, stale, level = size, [math.inf, math.inf], 0, 0
+        reach, steps, stale, level, change = size, [math.inf, math.inf], 0, 0, 0.0
         for _ in range(_MOST_STEPS):
             step = last.step_to(target) if last.slope * direction < 0 else math.nan
             if self._error(last, target, step, drop) < 1e-7 * size:
@@ -131,7 +144,7 @@ class Path:
                 reach = self._stride(inner, direction, reach)
                 place = place if abs(step) < reach else inner.place + direction * reach
             elif abs(outer.place - inner.place) < 1e-8 * min(size, usual) + 4 * math.ulp(inner.place):
-                return inner
+                return replace(inner, place=direction * math.inf) if outer.value == math.inf else inner
             elif stale >= 3:  # a start from far away may have missed the ridge, so try again from near by
                 place, stale = outer.place, 0
             elif not (place - inner.place) * (outer.place - place) > 0 or abs(step) > steps[-2] / 2:
@@ -141,13 +154,14 @@ class Path:
             spot = self.move(place, *bases)
             if abs(spot.value - target) < 2 * spot.doubt > 1e-12 * self._unit:
                 spot = self.move(spot.place, spot, doubt=spot.doubt / 10)
-            if spot.value < target:
-                outer, last, stale = spot, spot if spot.value > -math.inf else inner, 0
+            if not target <= spot.value < math.inf:
+                outer, last, stale = spot, spot if math.isfinite(spot.value) else inner, 0
                 continue
             if outer is not None and place != outer.place:
                 stale += 1
             else:
-                level = level + 1 if self._is_level(inner, spot, target) else 0
+                level = level + 1 if self._is_level(inner, spot, target, change) else 0
+                change = abs(spot.value - inner.value)
                 outer, reach = None, 2 * max(abs(place - inner.place), reach / 2)
                 if level == 2 or self._travel(spot, direction) > 1:
                     return replace(spot, place=direction * math.inf)
@@ -173,10 +187,11 @@ class Path:
         back = 0 if spot.bend < 0 and self._peak.regular.all() else self._anchor[self._at] - spot.place
         return float(max(min(reach, _LOG_STRIDE) if self._logarithmic else reach, direction * back / 2))
 
-    def _is_level(self, before: Spot, after: Spot, target: float) -> bool:
-        """Say whether a long stride outwards fell by next to nothing, compared with what is left to fall."""
+    def _is_level(self, before: Spot, after: Spot, target: float, previous: float) -> bool:
+        """Say whether a long stride outwards fell by next to nothing, or by little and less than the `previous`."""
         stride, travel = after.place - before.place, before.place - self._anchor[self._at]
         long = abs(stride) >= (1 if self._logarithmic else abs(travel) / 2)
         far = abs(travel) > 5 * self._surface.scales.at(self._anchor)[self._at]
-        flat = abs(after.value - before.value) < 1e-4 * min(after.value - target, self._unit)
+        left = min(after.value - target, self._unit)
+        flat = abs(after.value - before.value) < max(1e-4 * left, min(0.1 * left, previous / 3))
         return bool(stride * travel > 0 and long and far and flat)

@@ -82,7 +82,7 @@ class _Slicer:
             base = summit
             for place in side:
                 spot = along.move(place, base, doubt=1e-9)
-                if spot.value > target - 1e-6:
+                if target - 1e-6 < spot.value < math.inf:
                     cuts[place], base = self._cut(spot, target), spot
         rows = [cuts[place] for place in sorted(cuts)]
         for tip, at, limit in zip(tips, (0, -1), section.ends(0, np.empty(0))):

@@ -7,7 +7,7 @@ import numpy as np
 from thetahat.arrays import Array, Indices, Mask
 from thetahat.errors import ModelError
 from thetahat.estimation.candidates import Candidates
-from thetahat.estimation.diagnoses.unbounded import fits_exactly, is_spurious, on_a_spike
+from thetahat.estimation.diagnoses.unbounded import at_a_singular_end, fits_exactly, is_spurious, on_a_spike
 from thetahat.estimation.run import Step
 from thetahat.estimation.surface import Surface
 from thetahat.graph import Expr
@@ -192,6 +192,11 @@ def standing(surface: Surface, found: Solution, origins: Array) -> tuple[Array, 
     everyone = np.arange(len(origins))
     spikes = on_a_spike(found, surface.scales, np.resize(origins, found.points.shape))
     spikes |= fits_exactly(found, surface.scales, surface.count)
+    if any(edge.spike for law, _ in surface.plan.stated for edge in law.distribution.edges()):
+        for lane in np.flatnonzero(~found.converged & ~spikes & np.isfinite(found.values)):
+            own = np.array([lane % len(origins)])
+            parameters = surface.to_user(found.points[[lane]], own)
+            spikes[lane] = bool(at_a_singular_end(surface.task.replicate(own[0]), parameters))
     heights = np.where(spikes, -np.inf, found.values).reshape(-1, len(origins))
     if surface.plan.single_peak:
         return heights, heights

@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from thetahat.arrays import Array
+from thetahat.estimation.candidates import Candidates
 from thetahat.inference.profile_path import Path, Spot
 from thetahat.inference.profile_surface import Peak, Section
 from thetahat.inference.reference import Reference
 
+_SMALL = 300  # observations times parameters
+_RIVAL_STARTS, _MOST_RIVALS = 16, 5
 _CURVE_POINTS = 61
 _CURVE_DEPTH = 1.7  # how far a curve is followed, in multiples of the interval's fall
 
@@ -71,7 +75,31 @@ class Profiler:
         if math.isnan(estimate) or estimate == self._range[direction > 0]:
             return Spot(direction * math.inf, self._summits[0].point, target, self._summits[0].tangent)
         ends = [self._path.end(spot, direction, target) for spot in self._summits if spot.value >= target]
-        return max(ends, key=lambda spot: direction * spot.place)
+        end = max(ends, key=lambda spot: direction * spot.place)
+        for _ in range(_MOST_RIVALS if len(self._starts) else 0):
+            if math.isinf(end.place) or (rival := self._path.rival(end, self._starts, target)) is None:
+                break
+            self._summits.append(rival)
+            end = self._path.end(rival, direction, target)
+        return end
+
+    @cached_property
+    def _starts(self) -> Array:
+        """Return starts from which to look for another ridge, as a small sample may have.
+
+        A mixture gets none, since the same ridge with its labels swapped would be found.
+        """
+        surface, size = self._section.surface, len(self._peak.names)
+        mixed = any(law.distribution.shares(*law.observed) for law, _ in surface.plan.laws)
+        if (
+            surface.plan.single_peak
+            or surface.is_opaque
+            or mixed
+            or size == 1
+            or surface.count * size > _SMALL
+        ):
+            return np.empty((0, size))
+        return Candidates(surface).varied(_RIVAL_STARTS, surface)[0]
 
     def _value(self, spot: Spot) -> float:
         if math.isinf(spot.place):
@@ -92,7 +120,7 @@ class Profiler:
                 for i in side:
                     spot = self._path.move(places[i], base, doubt=1e-5)
                     heights[i] = max(heights[i], spot.value)
-                    base = spot if spot.value > -math.inf else base
+                    base = spot if math.isfinite(spot.value) else base
         return values, peak.height - heights
 
     def _span(self) -> tuple[float, float]:

@@ -20,7 +20,7 @@ def plot_profile(name: str, curve: Curve, ends: tuple[float, float], label: str)
     if np.isfinite(curve.parabola).any():
         axes.plot(curve.values, -curve.parabola, color=GREY, linestyle="--", label="Wald parabola")
     axes.axhline(-curve.cutoff, color=RED, linewidth=1, label="cut-off")
-    top = max(0.0, float(-curve.falls.min())) + 0.15 * curve.cutoff
+    top = -np.min(curve.falls, where=np.isfinite(curve.falls), initial=0) + 0.15 * curve.cutoff
     axes.set(xlabel=literal(name), ylabel="log-likelihood less its maximum", ylim=(-2 * curve.cutoff, top))
     drawn.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=9)
     return drawn
