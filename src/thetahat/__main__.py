@@ -1,5 +1,5 @@
 """`python -m thetahat`."""
 
-from thetahat.cli import main
+from thetahat_cli import main
 
 raise SystemExit(main())

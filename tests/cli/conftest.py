@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import thetahat as th
-from thetahat.cli import main
+from thetahat_cli import main
 
 
 class Ran(NamedTuple):

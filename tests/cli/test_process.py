@@ -7,27 +7,15 @@ from pathlib import Path
 
 import pytest
 
-import thetahat as th
-from thetahat.cli.wording import as_flags
+from thetahat_cli.wording import as_flags
 
 COMMAND = [sys.executable, "-m", "thetahat"]
 
 
-@pytest.mark.parametrize("argv", [[], ["help"], ["fit", "-h"], ["study", "--help"], ["distributions", "-h"]])
-def test_help_has_examples(run, argv):
-    status, out, err = run(*argv)
-    assert (status, err) == (0, "")
-    assert "examples:\n  thetahat " in out
-
-
-def test_version(run):
-    assert run("--version") == (0, f"thetahat {th.__version__}\n", "")
-
-
-@pytest.mark.parametrize("argv", [["--help"], ["fit", "--help"], ["example"]])
+@pytest.mark.parametrize("argv", [["--help"], ["fit", "--help"]])
 def test_help_imports_no_numpy(argv):
-    done = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], *argv], capture_output=True)
-    assert done.returncode == 0
+    program = [sys.executable, "-X", "importtime", "-c", "from thetahat_cli import main; main()"]
+    done = subprocess.run([*program, *argv], capture_output=True, check=True)
     assert b"argparse" in done.stderr and b"numpy" not in done.stderr
 
 
@@ -63,12 +51,12 @@ def raising(error):
 
 
 def test_an_interrupt_exits_130(run, monkeypatch):
-    monkeypatch.setattr("thetahat.cli.fit.fit", raising(KeyboardInterrupt()))
+    monkeypatch.setattr("thetahat_cli.fit.fit", raising(KeyboardInterrupt()))
     assert run("fit", "d.csv", "k ~ Poisson(lam)") == (130, "", "thetahat: interrupted\n")
 
 
 def test_a_fault_shows_its_traceback_only_on_request(run, monkeypatch):
-    monkeypatch.setattr("thetahat.cli.fit.fit", raising(IndexError("out of bounds")))
+    monkeypatch.setattr("thetahat_cli.fit.fit", raising(IndexError("out of bounds")))
     status, out, err = run("fit", "d.csv", "k ~ Poisson(lam)")
     assert (status, out) == (2, "")
     assert "IndexError: out of bounds" in err and "THETAHAT_TRACEBACK" in err

@@ -12,8 +12,8 @@ from thetahat.data.columns import take_rows, to_column
 from thetahat.data.table import Column, Table
 from thetahat.errors import DataError
 
-# A kept column is copied up to this many values, so that later edits of the user's array miss it.
-COPY_LIMIT = 100_000
+# Kept columns are copied if they have at most this many values in all, so that later edits miss them.
+COPY_LIMIT = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,11 @@ class MemoryTable(Table):
         return MemoryTable(self.names, partial(_rows_of, self, rows), self._labels.take(rows))
 
     def select(self, names: Iterable[str]) -> Table:
-        columns = {name: _detached(self.column(name)) for name in names}
+        columns = {name: self.column(name) for name in names}
+        small = sum(column.values.size for column in columns.values()) <= COPY_LIMIT
+        columns = {name: _detached(column) for name, column in columns.items()} if small else columns
         kept = MemoryTable(tuple(columns), columns.__getitem__, self._labels)
-        kept._owners = {name: self._owners.get(name) for name in columns if self.size > COPY_LIMIT}
+        kept._owners = {name: self._owners.get(name) for name in columns if not small}
         kept._columns = columns
         return kept
 
@@ -104,8 +106,7 @@ def _rows_of(table: Table, rows: Indices, name: str) -> Column:
 
 
 def _detached(column: Column) -> Column:
-    small = column.levels is None and len(column.values) <= COPY_LIMIT
-    return replace(column, values=column.values.copy()) if small else column
+    return replace(column, values=column.values.copy()) if column.levels is None else column
 
 
 def _pick(labels: Any, rows: Indices) -> Any:

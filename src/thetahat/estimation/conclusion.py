@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import qr
 
 from thetahat.arrays import Array, Mask
 from thetahat.estimation.diagnoses import boundary, nonregular, separation, unidentified
@@ -136,8 +137,6 @@ def _sparse_directions(directions: Array, concerned: Mask) -> list[Array]:
     """Return a basis for the columns' span in which each direction involves few parameters."""
     if not directions.shape[1]:
         return []
-    from scipy.linalg import qr
-
     sizes = np.where(concerned, np.linalg.norm(directions, axis=1), 0)
     scaled = directions * (sizes > 0)[:, None] / np.where(sizes > 0, sizes, 1)[:, None]
     pivots = qr(scaled.T, pivoting=True, mode="r")[1][: directions.shape[1]]

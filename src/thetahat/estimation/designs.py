@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from thetahat.arrays import Array, Indices, Mask
 from thetahat.estimation.linear import FactorTerm, LinearForm
@@ -143,7 +144,5 @@ def rebase(
 
 
 def _well_spread(gram: Array) -> bool:
-    from scipy.linalg.lapack import dpotrf
-
     factor, failure = dpotrf(gram)
     return not failure and bool((factor.diagonal() ** 2 > _WEAK * gram.diagonal()).all())

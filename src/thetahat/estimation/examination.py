@@ -1,6 +1,7 @@
 """The examination of a point that is not plainly a regular maximum. The solver's word is never taken."""
 
 import numpy as np
+from scipy.linalg import qr
 
 from thetahat.arrays import Array, Mask
 from thetahat.estimation.conclusion import Conclusion, limits_along
@@ -91,8 +92,6 @@ class Examination:
 
     def _hold(self, cone: separation.Recession) -> None:
         """Move along the cone until the separated rows lose nothing, then hold a coordinate per dimension."""
-        from scipy.linalg import qr
-
         surface, point = self._surface, self._peak.points[0]
         if len(cone.rows):
             which = np.full(24, surface.replicate)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -83,6 +83,7 @@ class PublicLaw:
         return (result if result.shape == shape else np.full(shape, result))[()]
 
 
+@cache
 def public_law(family: type[Distribution]) -> type[PublicLaw]:
     """Return the class that users call for a distribution."""
     members = {"family": family, "__doc__": family.__doc__, "__module__": "thetahat"}

@@ -1,6 +1,7 @@
 """The trust-region step, for a batch of quadratic models in scaled coordinates."""
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from thetahat.arrays import Array
 
@@ -15,8 +16,6 @@ def newton_step(gradient: Array, curvature: Array) -> Array:
         return gradient / np.where(curvature[:, 0] > 0, curvature[:, 0], np.nan)
     if len(gradient) > 4 * size:
         return _solve_across_batch(gradient, curvature)
-    from scipy.linalg.lapack import dposv
-
     steps = np.empty_like(gradient)
     for lane in range(len(steps)):
         _, solution, failure = dposv(curvature[lane].T, gradient[lane])
