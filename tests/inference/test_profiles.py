@@ -184,6 +184,14 @@ def test_a_threshold_model_is_open_towards_its_gumbel_limit():
     assert (ends(fit, "k")[1], ends(fit, "s")[1], ends(fit, "t")[0]) == (np.inf, np.inf, -np.inf)
 
 
+def test_a_shape_is_open_where_the_likelihood_turns_unbounded_above_the_cutoff():
+    x = np.random.default_rng(3).beta(2, 1.3, 30)
+    fit = th.fit("x ~ GEV(m, s, k)", x)
+    # At k = -1 the law is a reflected exponential, and below that its density is infinite at the end.
+    assert fit.loglik - stats.expon.logpdf(x.max() - x, scale=np.mean(x.max() - x)).sum() < FALL
+    assert ends(fit, "k")[0] == -np.inf
+
+
 def test_a_higher_point_is_reported():
     # The bump is too narrow for the search to notice, and stands where the walk first lands.
     text = f"loglik += -(x - m)**2 / 2 + where(abs(m - {np.sqrt(2 * FALL)}) < 1e-4, 5, 0)"

@@ -23,7 +23,7 @@ _LOG_HORIZON, _LINEAR_HORIZON = 45.0, 1e13
 class Spot:
     """The profile at `place`: its `value`, `slope` and `bend` (NaN if unknown), and the path's `tangent`.
 
-    `doubt` is the part of the value that the quadratic model promised, but that was not seen.
+    `doubt` is the part of the value that the quadratic model promised from the point that was `seen`.
     """
 
     place: float
@@ -33,6 +33,7 @@ class Spot:
     slope: float = math.nan
     bend: float = math.nan
     doubt: float = 0.0
+    seen: Array | None = None
 
     def step_to(self, target: float) -> float:
         gap = self.value - target
@@ -78,7 +79,7 @@ class Path:
         ):
             return None
         slope = float(gradient @ tangent)
-        return Spot(float(point[at]), point + step, float(value) + gain, tangent, slope, bend, gain)
+        return Spot(float(point[at]), point + step, float(value) + gain, tangent, slope, bend, gain, point)
 
     def move(self, place: float, *bases: Spot, doubt: float = 0.05) -> Spot:
         """Return the profile at `place`, found from the `bases`: -inf at a wall, and +inf on a spike."""
@@ -92,6 +93,7 @@ class Path:
         # A coordinate at its limit feels no pull back from there, so it is also tried from further in.
         last = bases[-1]
         starts += [last.point, np.where(self._section.at_limits(last.point), self._anchor, last.point)]
+        starts += [] if last.seen is None else [last.seen]  # the modelled point may lie beyond a wall
         starts += [] if self._peak.regular.all() else [self._anchor]
         held = np.where(self._axis, place, last.point)
         lanes = np.unique(np.where(self._frozen, held, starts), axis=0)
@@ -133,7 +135,7 @@ class Path:
             return start
         usual = self._surface.scales.units[self._at] / math.sqrt(self._surface.count)
         size = math.sqrt(2 * drop) * (1 / math.sqrt(-start.bend) if start.bend < 0 else usual)
-        inner, last, outer = start, start, None
+        inner, last, outer, spiked = start, start, None, False
         reach, steps, stale, level, change = size, [math.inf, math.inf], 0, 0, 0.0
         for _ in range(_MOST_STEPS):
             step = last.step_to(target) if last.slope * direction < 0 else math.nan
@@ -144,7 +146,9 @@ class Path:
                 reach = self._stride(inner, direction, reach)
                 place = place if abs(step) < reach else inner.place + direction * reach
             elif abs(outer.place - inner.place) < 1e-8 * min(size, usual) + 4 * math.ulp(inner.place):
-                return replace(inner, place=direction * math.inf) if outer.value == math.inf else inner
+                # Beside a spike no start may be possible, which then only looks like a wall.
+                is_open = spiked and math.isinf(outer.value)
+                return replace(inner, place=direction * math.inf) if is_open else inner
             elif stale >= 3:  # a start from far away may have missed the ridge, so try again from near by
                 place, stale = outer.place, 0
             elif not (place - inner.place) * (outer.place - place) > 0 or abs(step) > steps[-2] / 2:
@@ -154,6 +158,7 @@ class Path:
             spot = self.move(place, *bases)
             if abs(spot.value - target) < 2 * spot.doubt > 1e-12 * self._unit:
                 spot = self.move(spot.place, spot, doubt=spot.doubt / 10)
+            spiked |= spot.value == math.inf
             if not target <= spot.value < math.inf:
                 outer, last, stale = spot, spot if math.isfinite(spot.value) else inner, 0
                 continue
