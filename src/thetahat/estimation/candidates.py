@@ -14,6 +14,9 @@ _GUESS_ROWS = 2048
 _SCREEN_CELLS = 600_000  # rows times draws
 _MOST_DRAWS = 3000
 _TRIED_MAGNITUDES = 60
+_UNUSED = np.random.default_rng(
+    0
+)  # an ordinary guess depends on no draw, and seeding costs as much as it does
 
 
 class Candidates:
@@ -39,7 +42,9 @@ class Candidates:
         replicates = np.repeat(np.arange(count), len(views))
         if count > 1:
             views, vary = np.tile(views, (count, 1)), np.tile(vary, count)
-        guesser = Guesser(self._task, views, replicates, vary, self._surface.region.box, self.rng)
+        guesser = Guesser(
+            self._task, views, replicates, vary, self._surface.region.box, self.rng if vary.any() else _UNUSED
+        )
         starts = guesser.guess(given)
         self.drew |= guesser.drew
         return self._surface.from_user(starts, replicates), replicates

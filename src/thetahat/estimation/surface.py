@@ -13,7 +13,7 @@ from thetahat.estimation.plan import plan_of
 from thetahat.estimation.ranges import inequalities
 from thetahat.estimation.task import Task
 from thetahat.kernels import compute
-from thetahat.solver.trust_region import Function, Quadratic, Scales, Solution, maximise
+from thetahat.solver.trust_region import Quadratic, Scales, Solution, maximise, maximise_holding
 
 ITERATIONS = 200
 _FIRST_WIDTH = 1e-2  # of a kink's rounding, as a share of the rows' usual distance from it
@@ -154,23 +154,17 @@ class Surface:
             return Solution._make(np.concatenate(part) for part in zip(*lanes))
         # The Hessian is taken one step before the end, so that step must be too short to change it.
         tolerance = min(1e-12 * self.count, 1e-5) if tolerance is None else tolerance
-        function = self._function(which, frozen)
+
+        def function(points: Array, lanes: Indices) -> Quadratic:
+            return self(points, which[lanes])
+
+        if frozen is not None and frozen.any():
+            return maximise_holding(
+                function, starts, frozen, self.scales, tolerance=tolerance, iterations=iterations
+            )
         return maximise(
             function, starts, self.scales, tolerance=tolerance, iterations=iterations, first=first
         )
-
-    def _function(self, replicates: Indices, frozen: Mask | None) -> Function:
-        if frozen is None or not frozen.any():
-            return lambda points, lanes: self(points, replicates[lanes])
-        held = np.flatnonzero(frozen)
-
-        def with_frozen(points: Array, lanes: Indices) -> Quadratic:
-            values, gradients, hessians = self(points, replicates[lanes])
-            gradients[:, held] = hessians[:, held] = hessians[:, :, held] = 0
-            hessians[:, held, held] = -1
-            return values, gradients, hessians
-
-        return with_frozen
 
     def sharpen(
         self, starts: Array, replicates: Indices | None = None, frozen: Mask | None = None

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.inference.profile_surface import Peak, Section, climb_holding, standing
+from thetahat.inference.profile_surface import Peak, Section, standing
 from thetahat.solver.step import newton_step
 from thetahat.solver.trust_region import Quadratic
 
@@ -97,7 +97,7 @@ class Path:
         starts += [] if self._peak.regular.all() else [self._anchor]
         held = np.where(self._axis, place, last.point)
         lanes = np.unique(np.where(self._frozen, held, starts), axis=0)
-        found = climb_holding(surface, lanes, None, self._frozen)
+        found = surface.climb(lanes, frozen=self._frozen)
         strict, heights = standing(surface, found, self._section.anchors)
         if heights.max() == -np.inf:
             return Spot(place, lanes[0], math.inf if found.values.max() > -np.inf else -math.inf, self._axis)
@@ -119,7 +119,7 @@ class Path:
 
     def rival(self, end: Spot, starts: Array, target: float) -> Spot | None:
         """Return a spot on another ridge that is still above `target` at the place where this one ends."""
-        found = climb_holding(self._surface, np.where(self._frozen, end.point, starts), None, self._frozen)
+        found = self._surface.climb(np.where(self._frozen, end.point, starts), frozen=self._frozen)
         heights = np.where(
             found.converged, standing(self._surface, found, self._section.anchors)[0][:, 0], -np.inf
         )

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from thetahat.arrays import Array, Indices, Mask
+from thetahat.arrays import Array, Mask
 from thetahat.errors import ModelError
 from thetahat.estimation.candidates import Candidates
 from thetahat.estimation.diagnoses.unbounded import at_a_singular_end, fits_exactly, is_spurious, on_a_spike
@@ -135,10 +135,7 @@ class Section:
     """A surface in which the coordinates `at` hold the linear `forms` (K, P), calibrated `near` (R, P)."""
 
     def __init__(self, surface: Surface, forms: Array, near: Array) -> None:
-        # Rounding in the solver's steps would move a held coordinate whose unit is tiny, so each gets about 1.
-        units = np.linalg.norm(forms @ surface.basis.to_user * surface.scales.units, axis=1)
-        self._units = np.where(forms[:, _ranged(surface)].any(axis=1), 1, 2 ** np.round(np.log2(units)))
-        self.surface = surface = surface.leading(forms / self._units[:, None])
+        self.surface = surface = surface.leading(forms)
         self.at = surface.coordinates.leading_at
         self.frozen = np.isin(np.arange(forms.shape[1]), self.at)
         everyone = np.arange(len(near))
@@ -157,7 +154,7 @@ class Section:
         """
         everyone = np.arange(len(self.anchors))
         levels = np.tile(levels, (len(everyone), 1))
-        held = levels / self._units
+        held = levels.astype(float)
         for k, j in enumerate(self.at):
             if not self.surface.scales.logarithmic[j]:
                 continue
@@ -173,14 +170,6 @@ class Section:
 
     def at_limits(self, points: Array) -> Mask:
         return np.asarray(self.surface.scales.logarithmic & (np.abs(points - self.anchors[0]) > _FAR))
-
-
-def climb_holding(surface: Surface, starts: Array, replicates: Indices | None, frozen: Mask) -> Solution:
-    """Climb once more if rounding in a very long step has moved a coordinate that was to be held."""
-    found = surface.climb(starts, replicates, frozen=frozen)
-    if np.allclose(found.points[:, frozen], starts[:, frozen], rtol=0, atol=1e-12):
-        return found
-    return surface.climb(np.where(frozen, starts, found.points), replicates, frozen=frozen)
 
 
 def standing(surface: Surface, found: Solution, origins: Array) -> tuple[Array, Array]:

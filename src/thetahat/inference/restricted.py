@@ -12,7 +12,7 @@ from thetahat.estimation.search import search
 from thetahat.estimation.surface import Surface
 from thetahat.graph import evaluate, gradient, hessian
 from thetahat.inference.delta import linearised
-from thetahat.inference.profile_surface import Section, climb_holding, standing
+from thetahat.inference.profile_surface import Section, standing
 from thetahat.inference.restriction import Restriction
 from thetahat.solver.trust_region import Quadratic, Solution
 
@@ -61,7 +61,7 @@ class NullFit:
             turns = [self._along_curves(turn) for turn in starts]
             found = Solution._make(np.concatenate(part) for part in zip(*turns))
         else:
-            found = climb_holding(surface, np.concatenate(starts), owners, self.section.frozen)
+            found = surface.climb(np.concatenate(starts), owners, frozen=self.section.frozen)
         heights = standing(surface, found, self.section.anchors)[1]
         best = np.argmax(np.nan_to_num(heights, nan=-np.inf), axis=0)
         self.heights = np.fmax.reduce(heights, axis=0)
@@ -116,7 +116,7 @@ class NullFit:
         miss = np.full(len(points), np.inf)
         for turn in range(_ROUNDS):
             penalised.stiffness = (1e4 if turn else 1e2) / sizes**2
-            found = climb_holding(surface, points, everyone, self.section.frozen)
+            found = surface.climb(points, everyone, frozen=self.section.frozen)
             if surface.plan.kinks:
                 found = surface.sharpen(found.points, everyone, self.section.frozen)[1]
             points = found.points

@@ -78,6 +78,35 @@ def maximise(
     return result
 
 
+def maximise_holding(
+    function: Function, starts: Array, held: Mask, scales: Scales, *, tolerance: float, iterations: int
+) -> Solution:
+    """Maximise over the coordinates that are not `held` (P,), for which the result has a Hessian of -1."""
+    free = np.flatnonzero(~held)
+
+    def restricted(points: Array, lanes: Indices) -> Quadratic:
+        whole = starts[lanes]
+        whole[:, free] = points
+        values, gradients, hessians = function(whole, lanes)
+        return values, gradients[:, free], hessians[:, free[:, None], free]
+
+    if len(free):
+        own = Scales(scales.logarithmic[free], scales.units[free])
+        part = maximise(restricted, starts[:, free], own, tolerance=tolerance, iterations=iterations)
+    else:
+        values, gradients, hessians = restricted(starts[:, free], np.arange(len(starts)))
+        finite = np.isfinite(values)
+        part = Solution(starts[:, free], np.where(finite, values, -np.inf), gradients, hessians, finite)
+    points, gradients = starts.copy(), np.zeros_like(starts)
+    hessians = np.tile(-np.eye(len(held)), (len(starts), 1, 1))
+    points[:, free], gradients[:, free], hessians[:, free[:, None], free] = (
+        part.points,
+        part.gradients,
+        part.hessians,
+    )
+    return Solution(points, part.values, gradients, hessians, part.converged)
+
+
 def _finite(values: Array, gradients: Array, hessians: Array) -> Mask:
     return np.asarray(np.isfinite(values + gradients.sum(axis=1) + hessians.sum(axis=(1, 2))))
 
