@@ -5,7 +5,7 @@ from scipy.linalg import qr
 
 from thetahat.arrays import Array, Mask
 from thetahat.estimation.conclusion import Conclusion, limits_along
-from thetahat.estimation.curvature import Curvature
+from thetahat.estimation.curvature import Curvature, regular_covariances
 from thetahat.estimation.diagnoses import not_converged, separation, unbounded
 from thetahat.estimation.probing import Probe, Trend
 from thetahat.estimation.surface import Surface
@@ -41,7 +41,8 @@ class Examination:
         self._climb(self._peak.points[0])
         if spike := self._spike():
             return spike
-        cone = separation.recession(self._surface, self._peak.points[0])
+        (plain,), _ = regular_covariances(self._peak, self._surface.scales, self._surface.plan.single_peak)
+        cone = None if plain else separation.recession(self._surface, self._peak.points[0])
         if cone is not None:
             self._hold(cone)
 

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from thetahat.arrays import Array, Mask
+from thetahat.distributions.base import Distribution
 from thetahat.errors import ModelError
 from thetahat.estimation.basis import WorkingBasis, contracted
 from thetahat.estimation.designs import row_blocks
@@ -16,8 +17,10 @@ from thetahat.estimation.plan import Plan, plan_of
 from thetahat.estimation.scores import with_predictors
 from thetahat.estimation.task import Task
 from thetahat.expectation import expect
-from thetahat.graph import COLUMN, Expr, column, gradient, ops
+from thetahat.graph import COLUMN, Expr, Values, column, gradient, ops
 from thetahat.kernels import compute
+
+_PROBE_ROWS = 64
 
 
 def has_expectations(plan: Plan) -> bool:
@@ -77,7 +80,7 @@ def _summed(task: Task, points: Array, expected: bool, basis: WorkingBasis) -> A
     for replicate, point in enumerate(points):
         one = task.replicate(replicate)
         values = with_predictors(split, one.values(point[None]))
-        found = expect(products, laws, values, size) if expected else compute(products, values)
+        found = _expected(products, laws, values, size) if expected else compute(products, values)
         weights = np.ones(size) if one.sample.weights is None else one.sample.weights
         for rows in row_blocks(size, len(point) * len(split.slots)):
             by_row = np.array(
@@ -89,6 +92,27 @@ def _summed(task: Task, points: Array, expected: bool, basis: WorkingBasis) -> A
             slopes = basis.slot_matrices(rows, replicate)
             information[replicate] += contracted(by_row.reshape(len(slopes), len(slopes), -1), slopes)
     return information
+
+
+def _expected(
+    products: list[Expr], laws: list[tuple[Distribution, tuple[Expr, ...]]], values: Values, size: int
+) -> list[Array]:
+    """Integrate in each row, unless a probe that holds every input's extremes shows that all rows agree.
+
+    They do in a location model, whose information does not depend on the predictor.
+    """
+    if size > 4 * _PROBE_ROWS:
+        inputs = [np.nan_to_num(v) for v in values.values() if np.ndim(v)]
+        extremes = [pick(v) for v in inputs for pick in (np.argmin, np.argmax)]
+        rows = np.union1d(np.arange(0, size, size // _PROBE_ROWS), extremes).astype(np.intp)
+        found = np.array(
+            expect(products, laws, {s: v[rows] if np.ndim(v) else v for s, v in values.items()}, len(rows))
+        )
+        slots = round(len(found) ** 0.5)
+        roots = np.sqrt(found[:: slots + 1, 0])
+        if (np.ptp(found, axis=1) <= 1e-9 * np.outer(roots, roots).ravel()).all():
+            return list(found[:, :1])
+    return expect(products, laws, values, size)
 
 
 def expected_information(task: Task, points: Array) -> Array:

@@ -17,6 +17,10 @@ _EXPLORED_ROWS = 2048
 _RUNG = 32  # each subsample has about this share of the next one's rows
 _CONTENDING = 25.0  # a maximum this far below the best on a subsample will not overtake it on more rows
 _CONTENDERS = 6
+# How many slow lanes go on, and for how many iterations; a lane must be able to catch up within the horizon.
+_ROUNDS = ((6, 60),)
+_PATIENT_ROUNDS = ((12, 40), (8, 100), (4, 300), (2, 1000))
+_HORIZON = 3000
 _DEAR = 2e5  # nanoseconds for one pass over the explored rows, beyond which fewer starts are tried
 
 
@@ -124,16 +128,19 @@ def _explore(
     if len(starts) <= 2 * surface.task.sample.replicates or surface.task.sample.replicates > 1:
         return surface.climb(starts, replicates, first=first)
     found = surface.climb(starts, replicates, first=first, iterations=60 if patient else 25)
-    for contenders, iterations in (
-        [(12, 100), (_CONTENDERS, 400), (2, 1000)] if patient else [(_CONTENDERS, 60)]
-    ):
+    pace = np.full(len(starts), np.inf)  # each lane's latest gain for an iteration
+    for contenders, iterations in [] if surface.is_opaque else _PATIENT_ROUNDS if patient else _ROUNDS:
         heights = np.where(on_a_spike(found, surface.scales, origin), -np.inf, found.values)
-        slow = [lane for lane in dict.fromkeys([0, *distinct(heights)]) if not found.converged[lane]][
-            :contenders
-        ]
-        if slow and not surface.is_opaque:
-            for whole, part in zip(found, surface.climb(found.points[slow], iterations=iterations)):
-                whole[slow] = part
+        hopeful = ~found.converged & (found.values + _HORIZON * pace > heights.max())
+        if not (
+            slow := [lane for lane in dict.fromkeys([0, *distinct(heights)]) if hopeful[lane]][:contenders]
+        ):
+            break
+        further = surface.climb(found.points[slow], iterations=iterations)
+        pace[:] = 0
+        pace[slow] = (further.values - found.values[slow]) / iterations
+        for whole, part in zip(found, further):
+            whole[slow] = part
     return found
 
 
