@@ -100,7 +100,7 @@ def _refuse_same_data(first: Result, spec: object, table: Table) -> None:
             theirs = complete_rows(first.model, theirs, first.options)
         except DataError:  # the first model cannot read these columns, so they are not its own
             return
-    if all(theirs.digest(name) == first.table.digest(name) for name in theirs.names):
+    if all(theirs.digest(name) == first.table.digest(name) for name in first.table.names):
         stages = [
             repr(stage) if isinstance(stage, str) else getattr(stage, "__name__", "...")
             for each in (first.spec, spec)

@@ -1,6 +1,7 @@
 """Stages that are formulas in sample statistics, or any function of the data."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -28,8 +29,19 @@ class Statistics:
     total: Array
 
 
+_OVER_PARTITIONS: WeakKeyDictionary[Task, Statistics] = WeakKeyDictionary()  # where each mean costs a pass
+
+
 def statistics_of(task: Task, *, population: bool = False) -> Statistics:
     """Compute a moment stage. A `population`'s weights are probabilities, so its variances divide by n."""
+    if task.sample.parts is None:
+        return _statistics(task, population)
+    if task not in _OVER_PARTITIONS:
+        _OVER_PARTITIONS[task] = _statistics(task, population)
+    return _OVER_PARTITIONS[task]
+
+
+def _statistics(task: Task, population: bool) -> Statistics:
     stage, sample, values = task.stage, task.sample, task.values()
     assert isinstance(stage, Moment)
     condition = stage.condition

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from thetahat.arrays import Array
 from thetahat.errors import ModelError
 from thetahat.estimation.information import has_expectations, inverse_information
 from thetahat.estimation.objective import scores_at
+from thetahat.estimation.pilot import pilot_of
 from thetahat.estimation.run import Step
 from thetahat.graph import PARAMETER, Expr, constant, substitute, symbols_of
 from thetahat.inference.delta import delta
@@ -71,7 +72,9 @@ def wald_test(result: Result, equations: Sequence[Expr], step: Step | None) -> O
     if restriction.curved:
         restriction.slopes(restriction.nearest(result.values[places], result.se[places]), result.se[places])
     if step is not None:
-        Null(result, step, equations).require_ordinary()
+        # A pilot has the ranges and the scores' directions of all the partitions.
+        at_hand = step if step.task.sample.parts is None else replace(step, task=pilot_of(step.task))
+        Null(result, at_hand, equations).require_ordinary()
     errors = np.sqrt(covariance.diagonal())
     correlations = covariance / np.outer(errors, errors)
     if np.linalg.eigvalsh(correlations)[0] < 1e-14:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,16 +19,20 @@ def added(first: Any, second: Any) -> Any:
     return tuple(map(added, first, second)) if isinstance(first, tuple) else first + second
 
 
-class Parts(Protocol):
-    """Rows that lie in partitions, with their total frequency (`count`), `weight` and number of clusters."""
+class Gather(Protocol):
+    def __call__(self, function: Callable[["Sample", Table], T | None], combine: Callable[[T, T], T]) -> T:
+        """Combine what `function` gives for each partition that has rows, in order. None adds nothing."""
 
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """Rows in partitions: their total frequency (`count`) and `weight`, their clusters, and a random few."""
+
+    gather: Gather
     count: float
     weight: float
     groups: int
     glimpse: "Sample"
-
-    def gather(self, function: Callable[["Sample", Table], T | None], combine: Callable[[T, T], T]) -> T:
-        """Combine what `function` gives for each partition that has rows, in order. None adds nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +54,8 @@ class Sample:
     sampling_weights: Array | None = None
     clusters: Indices | None = None
     rows: Indices | None = None
-    parts: Parts | None = None
     labels: Labels | None = None
+    parts: ClassVar[Parts | None] = None
 
     @property
     def weights(self) -> Array | None:

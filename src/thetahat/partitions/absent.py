@@ -5,10 +5,11 @@ from typing import Any, NoReturn
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from thetahat.errors import DataError
+from thetahat.language.sample import Parts, Sample
 
 LOAD_THEM = (
-    "Fit the columns, or a random part of the rows, in memory: th.read(folder) loads a folder, and "
-    "frame.compute() a Dask table."
+    "Load the columns that you use, or a random part of the rows, and fit those: th.read(folder) loads a "
+    "folder, and frame.compute() a Dask table."
 )
 
 
@@ -20,7 +21,6 @@ def refuse_rows(*_: object, **__: object) -> NoReturn:
 
 
 class _Absent(NDArrayOperatorsMixin):
-    ndim = 1
     __array__ = __array_ufunc__ = __array_function__ = __getitem__ = __len__ = refuse_rows
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -30,3 +30,16 @@ class _Absent(NDArrayOperatorsMixin):
 
 
 ABSENT: Any = _Absent()
+
+
+class PartitionedSample(Sample):
+    """It has no altered copies, such as a bootstrap's, since its partitions would know nothing of the change."""
+
+    def __init__(self, parts: Parts | None = None, **fields: Any) -> None:
+        if parts is None:
+            refuse_rows()
+        super().__init__(**fields)
+        vars(self)["parts"] = parts
+
+    def replicate(self, which: int) -> Sample:
+        return self

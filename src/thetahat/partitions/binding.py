@@ -1,7 +1,7 @@
 """A model and a partitioned table, joined into a sample whose every partition has been checked."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,8 @@ from thetahat.language.model import Model, Moment, OpaqueLikelihood, OpaqueStati
 from thetahat.language.names import stages_of
 from thetahat.language.needs import conditions_met, refuse_unmet, statements_of
 from thetahat.language.reading import read_model
-from thetahat.language.sample import Labels, Sample, joined
-from thetahat.partitions.absent import ABSENT, LOAD_THEM
+from thetahat.language.sample import Labels, Parts, Sample, joined
+from thetahat.partitions.absent import ABSENT, LOAD_THEM, PartitionedSample
 from thetahat.partitions.table import PartitionedTable
 
 _GLIMPSED_ROWS = 4096
@@ -33,7 +33,7 @@ def read_against(spec: object, table: PartitionedTable, *, given: Sequence[str] 
     model = read_model(spec, table.outline(), given=given)
     for basis in model.bases:
         name = basis.symbols[0].name.removesuffix("]").rpartition("[")[0] or basis.symbols[0].name
-        raise refusal(f"`{name}`", "Write it with numbers of your own, as in I((x - 40) / 10), or: ")
+        raise refusal(f"`{name}`", "Terms with numbers of your own, such as I((x - 40) / 10), do not. ")
     for stage in model.stages:
         if isinstance(stage, Ranks):
             raise refusal(f"`{stage.source}` takes ranks, which")
@@ -69,17 +69,15 @@ class _Census(NamedTuple):
         )
 
 
-@dataclass(eq=False)
-class _Parts:
+@dataclass(frozen=True, eq=False)
+class _Checked:
+    """Each partition as a sample, checked anew whenever it is read."""
+
     table: Table
     model: Model
     options: Options
-    count: float = 0
-    weight: float = 0
-    groups: int = 0
-    glimpse: Sample = Sample({}, 0)  # noqa: RUF009
 
-    def gather(self, function: Callable[[Sample, Table], T | None], combine: Callable[[T, T], T]) -> T:
+    def __call__(self, function: Callable[[Sample, Table], T | None], combine: Callable[[T, T], T]) -> T:
         def of_rows(rows: Table) -> Any:
             sample = bind(self.model, rows, partition=True, **vars(self.options))
             return function(sample, rows) if sample.size else None
@@ -97,21 +95,19 @@ def bind_partitions(model: Model, table: Table, options: Options, seed: int) -> 
         met = conditions_met(model, part.columns)
         return _Census(*totals, met, part.labels, glimpse if glimpse.size else part.take(np.arange(1)))
 
-    parts = _Parts(table, model, options)
-    census: _Census | None = parts.gather(count, _Census.merged)
+    checked = _Checked(table, model, options)
+    census: _Census | None = checked(count, _Census.merged)
     if census is None:
         raise DataError("The weights are 0 in every row, so there is nothing to fit.")
     refuse_unmet(model, census.met)
     groups = 0 if census.labels is None else len(census.labels)
     if groups == 1:
         raise DataError(f"Clustered errors need two clusters or more, but {options.cluster!r} has one value.")
-    return Sample(
-        dict.fromkeys(model.sources, ABSENT),
-        census.size,
+    return PartitionedSample(
+        Parts(checked, census.frequency, census.weight, groups, census.glimpse),
+        columns=dict.fromkeys(model.sources, ABSENT),
+        size=census.size,
         frequencies=None if options.weights is None else ABSENT,
         sampling_weights=None if options.sampling_weights is None else ABSENT,
         clusters=ABSENT if groups else None,
-        parts=replace(
-            parts, count=census.frequency, weight=census.weight, groups=groups, glimpse=census.glimpse
-        ),
     )

@@ -90,12 +90,13 @@ class ParquetFolder:
         return sum(map(sum, self._sizes))
 
     def load(self, names: list[str]) -> pd.DataFrame:
-        return self._read(self._dataset, names)
-
-    def _read(self, rows: Any, names: list[str], **options: object) -> pd.DataFrame:
+        """Return these columns, with the index that pandas stored unless it is one of them."""
+        stored = (self._dataset.schema.pandas_metadata or {}).get("index_columns", [])
+        index = [name for name in stored if name in self.keys]
+        labelled = set(index).isdisjoint(names)
         with naming(self._path), reading_parquet():
-            table = rows.to_table(columns=names, **options)
-            frame: pd.DataFrame = table.to_pandas(split_blocks=True, use_threads=False, ignore_metadata=True)
+            table = self._dataset.to_table(columns=names + index * labelled)
+            frame: pd.DataFrame = table.to_pandas(split_blocks=True, ignore_metadata=not labelled)
         return frame
 
     def _pieces(self, width: int) -> Iterator[tuple[Any, int]]:
@@ -110,7 +111,9 @@ class ParquetFolder:
 
     def gather(self, names: list[str], job: Job[T], combine: Callable[[T, T], T]) -> T:
         def work(piece: Any, start: int) -> T:
-            frame = self._read(piece, names, schema=self._dataset.schema, use_threads=False)
+            with naming(piece.path), reading_parquet():
+                table = piece.to_table(self._dataset.schema, columns=names, use_threads=False)
+                frame = table.to_pandas(split_blocks=True, use_threads=False, ignore_metadata=True)
             frame.index += start
             return job(frame, str(Path(piece.path).relative_to(self._path)))
 
