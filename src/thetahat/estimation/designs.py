@@ -85,14 +85,19 @@ class Rebasing:
         if self.rotation is None or self.kept is None:
             centers[self.places] = self.centers
             return Design(columns, centers, design.factors)
-        old = [np.ones(1) if (c := columns[j]) is None else c for j in self.places]
+        # Centring has already set the others apart from an intercept, which needs no column.
+        turned = [k for k, j in enumerate(self.places) if columns[j] is not None or self.centers[k]]
+        old = [np.ones(1) if (c := columns[self.places[k]]) is None else c for k in turned]
+        rotation = (self.rotation * self.kept)[np.ix_(turned, turned)]
         new = np.empty((len(old), *np.broadcast_shapes((size,), *(c.shape for c in old))))
         for rows in row_blocks(size, len(old)):
             block = slice(rows[0], rows[-1] + 1)
-            parts = [np.broadcast_to(c, new.shape[1:])[..., block] - m for c, m in zip(old, self.centers)]
-            new[..., block] = np.tensordot((self.rotation * self.kept).T, np.stack(parts), axes=1)
-        for j, values in zip(self.places, new):
-            columns[j] = values
+            parts = [
+                np.broadcast_to(c, new.shape[1:])[..., block] - self.centers[k] for c, k in zip(old, turned)
+            ]
+            new[..., block] = np.tensordot(rotation.T, np.stack(parts), axes=1)
+        for k, values in zip(turned, new):
+            columns[self.places[k]] = values
         return Design(columns, centers, design.factors)
 
 
@@ -131,13 +136,16 @@ def rebase(
     # Rounding errors in a column are relative to its size before centring.
     sizes = np.hypot(np.linalg.norm(triangle, axis=0), centers)
     sizes[sizes == 0] = 1
-    _, singular, directions = np.linalg.svd(triangle / sizes)
-    kept = singular > _ALIASED
+    turned = np.flatnonzero([column is not None or center != 0 for column, center in zip(chosen, centers)])
+    _, singular, directions = np.linalg.svd((triangle / sizes)[:, turned])
+    rotation, kept = np.eye(len(places)), np.ones(len(places), dtype=bool)
+    kept[turned] = singular > _ALIASED
+    # What vanishes in the first replicate need not in the others.
     if not kept.all() and any(column is not None and column.ndim > 1 for column in chosen):
-        return Rebasing(
-            places, centers, uncenter
-        )  # what vanishes in the first replicate need not in the others
-    rotation = directions.T / sizes[:, None] / np.where(kept, singular, 1)
+        return Rebasing(places, centers, uncenter)
+    rotation[np.ix_(turned, turned)] = (
+        directions.T / sizes[turned, None] / np.where(kept[turned], singular, 1)
+    )
     to_user = uncenter @ rotation
     to_user[(np.abs(to_user * sizes[:, None]) < 1e-8) & ~kept] = 0
     return Rebasing(places, centers, to_user, rotation, kept)

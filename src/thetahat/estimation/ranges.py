@@ -169,5 +169,6 @@ def _tightest(slack: Slack, constant: bool, task: Task) -> tuple[dict[Expr, floa
         if len(signs) != 1:
             return None
         slopes, rest = dict.fromkeys(terms, float(signs[0])), rest / np.where(counted, np.abs(slope), 1)
-    lowest = np.fmin.reduce(np.atleast_1d(np.where(counted, rest, np.inf)), axis=-1)
+    rest, counted = np.broadcast_arrays(np.atleast_1d(rest), counted)
+    lowest = np.fmin.reduce(rest, axis=-1, where=counted, initial=np.inf)
     return slopes, np.broadcast_to(lowest, sample.replicates)

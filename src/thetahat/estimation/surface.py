@@ -125,7 +125,9 @@ class Surface:
         return first
 
     def _kink_scales(self, point: Array) -> Array:
-        values = self.task.replicate(self.replicate).values(self.to_user(point))
+        task = self.task.replicate(self.replicate)
+        some = task.sample.take(slice(None, None, max(1, task.sample.size // 2048)))
+        values = replace(task, sample=some).values(self.to_user(point))
         distances = [
             np.abs(d[np.isfinite(d) & (d != 0)]) for d in compute(list(self.plan.kinks.values()), values)
         ]
