@@ -3,6 +3,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.collections import QuadMesh
 from scipy import special, stats
 
 import thetahat as th
@@ -42,8 +43,8 @@ def test_a_mixture_shows_its_density_and_its_parts(fit):
 def test_masses_honour_weights(fit, option):
     fitted = fit("k ~ Poisson(rate)", {"k": [0, 1, 3, 9], "f": [10, 25, 15, 0]}, **{option: "f"})
     (axes,) = fitted.plot().axes
-    assert [bar.get_height() for bar in axes.patches] == pytest.approx([0.2, 0.5, 0, 0.3])
-    np.testing.assert_allclose(line(axes, "fitted")[1], stats.poisson.pmf(range(4), 1.4))
+    assert [bar.get_height() for bar in axes.patches] == pytest.approx([0.2, 0.5, 0, 0.3, 0, 0])
+    np.testing.assert_allclose(line(axes, "fitted")[1], stats.poisson.pmf(range(6), 1.4))
 
 
 def test_far_tails_are_cut_and_counted(fit):
@@ -209,3 +210,40 @@ def test_efficiency_is_drawn_as_curves_or_cells():
         plot_efficiency(["a"], table[table.estimator == "mle"])
     with pytest.raises(th.ModelError, match="of m, not of 'z'"):
         plot_efficiency(["a"], table, "z")
+
+
+def test_counts_that_the_fit_expects_are_drawn_though_they_never_occur(fit):
+    fitted = fit("x ~ Geometric(p, start=0)", {"x": [1, 2, 3], "f": [70, 20, 10]}, weights="f")
+    (axes,), law = fitted.plot().axes, stats.geom(fitted.params.p, loc=-1)
+    x, masses = line(axes, "fitted")
+    assert x.tolist() == [k for k in range(30) if law.pmf(k) >= 0.01]
+    np.testing.assert_allclose(masses, law.pmf(x))
+    assert axes.patches[0].get_height() == 0
+
+
+def test_contours_hold_their_share_of_a_law_that_is_wider_than_the_data(fit):
+    data = {"x": [-0.5, 0.1, 0.6, -0.2, 0.3], "y": [0.2, 0.5, -0.4, -0.6, 0.1]}
+    fitted = fit("(x, y) ~ BivariateNormal(0, 0, 1, 1, r)", data, fixed={"r": 0.6})
+    levels = fitted.plot().axes[0].collections[1].levels
+    np.testing.assert_allclose(levels * 2 * np.pi * 0.8, [0.05, 0.2, 0.5], atol=0.015)
+
+
+def test_the_groups_of_a_large_fit_share_one_cloud(fit):
+    x, noise = np.random.default_rng(4).normal(size=(2, 12_000))
+    fitted = fit("y ~ Normal(linear(x + g), s)", {"x": x, "y": x + noise, "g": ["a", "b", "c"] * 4000})
+    (mesh,) = [each for each in fitted.plot().axes[0].collections if isinstance(each, QuadMesh)]
+    assert mesh.get_array().sum() == 12_000
+
+
+def test_a_separated_fit_is_drawn_against_the_covariate_that_separates(fit, people):
+    fitted = fit("old ~ Bernoulli(logistic(linear(sex + age)))", people)
+    assert fitted.plot("fit").axes[0].get_xlabel() == "age"
+
+
+def test_among_many_parameters_far_maxima_are_marked_but_not_walked_to(fit):
+    x = np.array([-3, 0, 0.2, 5, 5.3, 5.5, 5.8])
+    fitted = fit("x ~ Cauchy(m, 0.5); y ~ Normal(a, s)", {"x": x, "y": np.arange(7.0)})
+    axes = fitted.plot("likelihood").axes[0]
+    assert axes.lines[0].get_xdata().min() > 4
+    marked = [each.get_xdata()[0] for each in axes.lines if each.get_label() == "other maxima"]
+    assert marked and marked[0] == fitted.maxima[1].params["m"] < 1

@@ -56,6 +56,9 @@ def draw_curves(axes: Axes, outcome: Outcome) -> None:
             replace(curve, colour=colour, label=literal(level), shift=shift).draw_class(k)
     elif split and split.levels:
         codes, title = outcome.values_of(split), literal(split.name)
+        # Dense clouds would hide one another, and each its own curve.
+        if dense := len(x) > MOST_DOTS:
+            curve.draw_rows(GREY)
         for code, colour in zip(np.unique(codes), PALETTE):
             own, label = (
                 values | _at(outcome, split, np.full(len(grid), code)),
@@ -64,8 +67,11 @@ def draw_curves(axes: Axes, outcome: Outcome) -> None:
             group = replace(
                 curve, outcome=outcome.among(codes == code), values=own, colour=colour, label=label
             )
+            if not dense:
+                group.draw_rows(colour)
             group.draw_mean()
     else:
+        curve.draw_rows(GREY)
         curve.draw_mean()
     if leading.levels:
         name_levels(axes, "x", leading.levels)
@@ -100,16 +106,18 @@ class _Curve:
         self._band(cell - ops.log1mexp(cell), ops.logistic(LINKED))
         self.axes.set(ylabel="probability", ylim=(-0.03, 1.03))
 
+    def draw_rows(self, colour: str) -> None:
+        x, y = self.outcome.values_of(self.leading), _shares(self.outcome)
+        shown = np.where((y >= self.window[0]) & (y <= self.window[1]), y, np.nan)
+        cloud(self.axes, jittered(x, 0.25) if self.leading.levels else x, shown, self.outcome.weights, colour)
+
     def draw_mean(self) -> None:
         outcome, law = self.outcome, self.outcome.shape
         x, factor, trials = outcome.values_of(self.leading), self.leading.levels, _trials(outcome)
-        y, mean = outcome.observed[0] / outcome.by_row(trials), law.mean() / trials
-        shown = np.where((y >= self.window[0]) & (y <= self.window[1]), y, np.nan)
-        across = jittered(x, 0.25) if factor else x
-        cloud(self.axes, across, shown, outcome.weights, self.colour if self.label else GREY)
+        mean = law.mean() / trials
         if np.isfinite(evaluate([mean], self.values)[0]).any():
             if law.discrete or len(x) > MOST_DOTS:
-                self._averages(y, mean)
+                self._averages(_shares(outcome), mean)
             self._band(*split_link(mean))
         else:
             median, label = (
@@ -151,6 +159,10 @@ def _trials(outcome: Outcome) -> Expr:
     """Return the number of trials if it differs by row, since counts are then best compared as shares; else 1."""
     most = outcome.shape.support()[1]
     return most if outcome.shape.name in ("Binomial", "BetaBinomial") and most.varies else ONE
+
+
+def _shares(outcome: Outcome) -> Array:
+    return outcome.observed[0] / outcome.by_row(_trials(outcome))
 
 
 def _at(outcome: Outcome, covariate: Covariate, grid: Array) -> dict[Expr, Array]:

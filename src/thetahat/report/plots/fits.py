@@ -12,7 +12,7 @@ from thetahat.inference.result import Result
 from thetahat.language.model import Likelihood
 from thetahat.report.plots.canvas import in_pairs
 from thetahat.report.plots.curves import MOST_CLASSES, draw_curves
-from thetahat.report.plots.likelihood import plot_likelihood
+from thetahat.report.plots.likelihood import FEW_PARAMETERS, plot_likelihood
 from thetahat.report.plots.margins import draw_margin, draw_pair
 from thetahat.report.plots.marks import MOST_PANELS, note_omitted
 from thetahat.report.plots.outcomes import Outcome, outcomes_of
@@ -44,7 +44,7 @@ def _most_telling(result: Result) -> str:
     if any(law.distribution.dimension > 2 for law in laws):
         return "residuals"
     # Over several parameters, as in a mixture, the data show more than a slice of the likelihood does.
-    rivals = len(result.run.steps[-1].task.free) <= 2 and any(
+    rivals = len(result.run.steps[-1].task.free) <= FEW_PARAMETERS and any(
         d.code == "multiple_maxima" for d in result.diagnoses
     )
     return "likelihood" if (rivals or not laws) and not math.isnan(result.loglik) else "fit"

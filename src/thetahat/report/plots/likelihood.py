@@ -23,6 +23,8 @@ from thetahat.report.plots.marks import MOST_PANELS
 _CHEAP_WORK = 200_000  # rows times parameters
 _LOOP_WORK = 200  # of a likelihood that sums or integrates within each row, against a plain formula
 _DEEPEST = 15.0  # the fall down to which the curve is followed to reach another maximum
+# With more parameters, the walk between maxima changes ridge at every step, and each change is a new search.
+FEW_PARAMETERS = 2
 
 
 def is_cheap(result: Result) -> bool:
@@ -82,7 +84,7 @@ def _draw(axes: Axes, result: Result, name: str) -> None:
 
 
 def _reaching(result: Result, place: int, curve: Curve, maxima: list[Maximum]) -> tuple[Array, Array]:
-    """Return values and falls that take in the other `maxima` too."""
+    """Return values and falls that take in the other `maxima` too, where that is quick."""
     task, name = result.run.steps[-1].task, result.names[place]
     if len(task.free) == 1 and not task.firth:  # with nothing to maximise over, a fine grid is cheap
         marks = [*curve.values[[0, -1]], *(m.params[name] for m in maxima)]
@@ -90,6 +92,7 @@ def _reaching(result: Result, place: int, curve: Curve, maxima: list[Maximum]) -
         grid = np.union1d(np.linspace(min(marks) - margin, max(marks) + margin, 300), marks)
         return grid, result.loglik - objective_of(task).values(grid[:, None], np.zeros(len(grid), np.intp))
     deepest = max(result.loglik - m.loglik for m in maxima)
-    if deepest > curve.cutoff:  # the level whose cut-off is that fall
+    if deepest > curve.cutoff and len(task.free) <= FEW_PARAMETERS and is_cheap(result):
+        # This is the level whose cut-off is that fall.
         curve = profile_curve(result, place, math.erf(math.sqrt(deepest)))[1]
     return curve.values, curve.falls

@@ -11,6 +11,7 @@ from thetahat.report.plots.marks import bulk, cloud, legend, name_levels, note_b
 from thetahat.report.plots.outcomes import Outcome
 
 _MOST_BARS = 70
+_VISIBLE_MASS = 0.01
 _CONTOUR_SHARES = 0.95, 0.8, 0.5
 
 
@@ -19,12 +20,25 @@ def draw_margin(axes: Axes, outcome: Outcome) -> None:
     low, high = (y.min(), y.max()) if levels is None else (0, len(levels) - 1)
     if levels is None and not (outcome.shape.discrete and high - low < _MOST_BARS):
         low, high = bulk(y, outcome.weights)
+    if levels is None and outcome.shape.discrete:
+        low, high = _with_expected(outcome, low, high)
     (_masses if outcome.shape.discrete else _density)(axes, outcome, low, high)
     if levels is not None:
         name_levels(axes, "x", levels)
     note_beyond(axes, y, outcome.weights, low, high)
     axes.set_xlabel(outcome.label())
     legend(axes)
+
+
+def _with_expected(outcome: Outcome, low: float, high: float) -> tuple[float, float]:
+    """Widen a range of counts to those near by that the fit expects: that they never occur is the misfit."""
+    reach = max(_MOST_BARS - (high - low + 1), 0) // 2
+    if not reach:
+        return low, high
+    counts = np.arange(low - reach, high + reach + 1)
+    masses = outcome.average(ops.exp(outcome.shape.logpdf(*outcome.arguments)), counts)
+    expected = counts[masses >= _VISIBLE_MASS]
+    return float(expected.min(initial=low)), float(expected.max(initial=high))
 
 
 def _masses(axes: Axes, outcome: Outcome, low: float, high: float) -> None:
@@ -81,9 +95,7 @@ def draw_pair(axes: Axes, outcome: Outcome) -> None:
     """Draw two outcomes, and the contours of the density that hold given shares of the fitted law."""
     x, y = outcome.observed
     cloud(axes, x, y, outcome.weights, label="data")
-    across, up = np.meshgrid(*(_cell_centres(values) for values in (x, y)))
-    density = outcome.average(ops.exp(outcome.shape.logpdf(*outcome.arguments)), across.ravel(), up.ravel())
-    density = np.nan_to_num(density, posinf=0)
+    across, up, density = _joint_density(outcome)
     ranked = np.sort(density)[::-1]
     held = np.cumsum(ranked) / ranked.sum()
     names = {float(ranked[np.searchsorted(held, share)]): f"{share:.0%}" for share in _CONTOUR_SHARES}
@@ -96,9 +108,20 @@ def draw_pair(axes: Axes, outcome: Outcome) -> None:
     legend(axes)
 
 
-def _cell_centres(values: Array) -> Array:
+def _joint_density(outcome: Outcome) -> tuple[Array, Array, Array]:
+    """Return a grid and the flat density on it. The grid is widened to hold the law, which few rows do not."""
+    joint = ops.exp(outcome.shape.logpdf(*outcome.arguments))
+    for share in (0.25, 0.5, 1, 2, 4):
+        across, up = np.meshgrid(*(_cell_centres(values, share) for values in outcome.observed))
+        density = np.nan_to_num(outcome.average(joint, across.ravel(), up.ravel()), posinf=0)
+        if density.sum() * (across[0, 1] - across[0, 0]) * (up[1, 0] - up[0, 0]) > 0.99:
+            break
+    return across, up, density
+
+
+def _cell_centres(values: Array, share: float) -> Array:
     """Cover the values and a margin, but no more than the unit interval where they lie within it."""
     low, high = values.min(), values.max()
-    margin = (high - low) / 4 or 1.0
+    margin = share * (high - low or 4.0)
     first, last = (0, 1) if 0 < low < 0.1 < 0.9 < high < 1 else (low - margin, high + margin)
     return first + (last - first) * (np.arange(100) + 0.5) / 100

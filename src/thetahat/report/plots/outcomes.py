@@ -119,7 +119,8 @@ class Outcome:
             return evaluate([loglik], {**columns, **self.parameters, **changed})[0]
 
         moves = np.abs(rows({symbol: columns[symbol][order] for symbol in covariate.symbols}) - rows({}))
-        return float(np.sum(np.log1p(moves), where=np.isfinite(moves)))
+        # Under separation, a shuffle makes rows impossible.
+        return float(np.log1p(np.nan_to_num(moves)).sum())
 
 
 def outcomes_of(result: Result, stages: Iterable[Stage]) -> list[Outcome]:
