@@ -17,10 +17,10 @@ def run(call: Namespace) -> int:
             raise CallError("Name the example to run. `thetahat example` lists them.")
         print(f"Run one as `thetahat example NAME`.\n\n{examples.listing()}")
         return 0
-    if call.name not in examples.NAMES:
-        near = nearest(call.name, examples.NAMES)
+    if call.name not in examples.EXAMPLES:
+        near = nearest(call.name, examples.EXAMPLES)
         raise CallError(f"There is no example {call.name!r}.{near} `thetahat example` lists them.")
-    example = examples.find(call.name)
+    example = examples.EXAMPLES[call.name]
     if call.reps is not None and "reps" not in inspect.signature(example).parameters:
         raise CallError(f"--reps is for the studies, and {call.name} is none.")
     if call.plot is not None:

@@ -3,19 +3,20 @@
 import warnings
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 
 from thetahat.api.fit import Fit
 from thetahat.api.fitting import fit
-from thetahat.errors import FitWarning
+from thetahat.errors import DataError, FitWarning, ModelError
 from thetahat.inference.result import Result
 from thetahat.language.reading import mentioned_names, observed_names
 from thetahat.report.serial import to_json
 from thetahat.report.tables import Intervals
 from thetahat.report.text import summary
 from thetahat_cli.inputs import check_order, given, read_data, read_stages
-from thetahat_cli.outputs import check_output
+from thetahat_cli.outputs import check_output, save_figure
 from thetahat_cli.plugin import read_plugin, with_digests
-from thetahat_cli.wording import CallError, as_flags
+from thetahat_cli.wording import CallError, as_flags, tell
 
 _COLUMNS = ("weights", "sampling_weights", "cluster")
 
@@ -26,6 +27,7 @@ def run(call: Namespace) -> int:
     if call.reps is not None and call.intervals != "bootstrap":
         raise CallError("--reps counts the replicates of --intervals bootstrap, so it needs that too.")
     check_output(call, "report")
+    check_output(call, "plot")
     mentioned, columns = mentioned_names(stages), given(call, *_COLUMNS)
     table = read_data(call, [*mentioned, *columns.values()], observed_names(stages))
     plugin = None if call.plugin is None else read_plugin(call.plugin, table, mentioned)
@@ -37,7 +39,9 @@ def run(call: Namespace) -> int:
     result, intervals = fitted._result, _intervals(fitted, call)
     if not call.json:
         result = _with_flags(result)
-    # The page comes first, so that a reader who closes the pipe does not lose it.
+    # Files come first, so that a reader who closes the pipe does not lose them.
+    if call.plot is not None:
+        _plot(fitted, Path(call.plot))
     if call.report is not None:
         from thetahat.report.html import write_report
 
@@ -48,6 +52,13 @@ def run(call: Namespace) -> int:
     else:
         print(summary(result, intervals))
     return 0 if fitted.status == "converged" else 1
+
+
+def _plot(fitted: Fit, path: Path) -> None:
+    try:
+        save_figure(fitted.plot(), path)
+    except (ModelError, DataError) as refusal:  # the summary is still wanted
+        tell(f"warning: There is no figure. {as_flags(str(refusal))}")
 
 
 def _intervals(fitted: Fit, call: Namespace) -> Intervals | None:

@@ -5,12 +5,10 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from thetahat.data import Table, read_table
-from thetahat.errors import DataError
 from thetahat_cli.parsers import READER_FLAGS
 from thetahat_cli.wording import CallError
 
@@ -67,16 +65,5 @@ def read_text(path: str) -> str:
 def read_data(call: Namespace, wanted: Sequence[str], observed: Sequence[str]) -> Table:
     if call.file == "-" and sys.stdin.isatty():
         raise CallError("- stands for standard input, but nothing is piped in. Name a file.")
-    piped = sys.stdin.buffer.read() if call.file == "-" else None
-
-    def read(**changes: Any) -> Table:
-        source = call.file if piped is None else BytesIO(piped)
-        return read_table(source, wanted=wanted, observed=observed, **given(call, *READER_FLAGS) | changes)
-
-    try:
-        return read()
-    except DataError as error:
-        # The shell cannot tell a number from a name, and a sheet may well be called 2024.
-        if "There is no sheet" in str(error) and call.sheet.isdecimal():
-            return read(sheet=int(call.sheet))
-        raise
+    source = sys.stdin.buffer if call.file == "-" else call.file
+    return read_table(source, wanted=wanted, observed=observed, **given(call, *READER_FLAGS))

@@ -41,7 +41,7 @@ class ByName(argparse.Action):
 
 
 class Version(argparse.Action):
-    """Looks the version up only when it is asked for, since that takes longer than all the rest."""
+    """Looks the version up in the package's metadata only when it is asked for, since --help must be quick."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version

@@ -12,7 +12,7 @@ from thetahat_cli.wording import CallError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_PICTURES = (".png", ".svg", ".pdf")
+_SUFFIXES = {"plot": (".png", ".svg", ".pdf"), "report": (".html", ".htm")}
 
 
 def check_output(call: Namespace, option: str) -> None:
@@ -26,8 +26,11 @@ def check_output(call: Namespace, option: str) -> None:
         raise CallError(f"--{option} cannot write {name}, since there is no folder {path.parent}.")
     if path.exists() and any(os.path.samestat(path.stat(), source) for source in _sources(call)):
         raise CallError(f"--{option} would overwrite {name}, which this command reads. Choose another name.")
-    if option == "plot" and path.suffix.lower() not in _PICTURES:
-        raise CallError(f"--plot takes a name that ends in {' or '.join(_PICTURES)}, not {name!r}.")
+    streamed = option == "report" and path.exists() and not path.is_file()  # a pipe or a device
+    if not streamed and path.suffix.lower() not in _SUFFIXES[option]:
+        raise CallError(
+            f"--{option} takes a name that ends in {' or '.join(_SUFFIXES[option])}, not {name!r}."
+        )
 
 
 def _sources(call: Namespace) -> list[os.stat_result]:

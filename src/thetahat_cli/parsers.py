@@ -1,5 +1,6 @@
 """The commands, their options and their help."""
 
+import re
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ READER_FLAGS = ("sep", "decimal", "encoding", "skip", "names", "sheet")
 
 _FILE = "CSV or other text, Excel, Parquet or Stata; - for standard input"
 _MISSING = "refuse rows with an empty cell (default), or drop them"
+_PLOT = "also save a figure, as .png, .svg or .pdf"
 _COVARIANCES = ("hessian", "opg", "expected", "sandwich", "murphy-topel", "naive", "bootstrap")
 
 _OVERVIEW = """\
@@ -37,7 +39,16 @@ model text:
   loglik += EXPRESSION       a hand-written term for each row
   p := mean(x) / 10          a moment estimate, for later stages to use
   0 < w < 1                  a range, where no distribution implies it
+  `Age (years)`              a column whose name has spaces or signs
+  sex == "f"                 1 where a text column has that value, else 0
   Separate statements by ; or new lines, and put each stage in single quotes.
+
+common distributions:
+  Normal(m, s)        LogNormal(m, s)     Gamma(k, rate=r)    Weibull(k, s)
+  StudentT(df, m, s)  Beta(a, b)          Exponential(rate=r) GEV(m, s, xi)
+  Bernoulli(p)        Binomial(n, p)      Poisson(m)          Geometric(p)
+  NegativeBinomial(mean=m, size=k)        ZeroInflated(D, p)  Truncated(D, low=1)
+  Censored(D, right=event == 0)           Mixture([D1, D2], [w, 1 - w])
 
 examples:
   thetahat fit trial.csv 'y ~ Bernoulli(logistic(linear(age + C(sex))))'
@@ -67,14 +78,20 @@ def parse(argv: Sequence[str]) -> Namespace:
     top = Parser("thetahat", usage="%(prog)s COMMAND ...", description=_OVERVIEW, epilog=_FIRST_STEPS)
     top.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
     command, *rest = argv or ["--help"]
+    if command == "help":
+        command, *rest = *rest[:1], "--help"
     if command not in commands:
-        top.parse_known_args(["--help" if command == "help" else command])
+        top.parse_known_args([command])
         near = nearest(command, commands)
         top.error(f"Begin with one of the commands {', '.join(commands)}, not {command!r}.{near}")
     parser = commands[command]()
     parser.add_argument("--threads", type=whole(1), metavar="N", help="use at most N threads")
     # Subparsers would not allow an option between two stages.
-    return parser.parse_intermixed_args(rest, Namespace(command=command))
+    call, unknown = parser.parse_known_intermixed_args(rest, Namespace(command=command))
+    if unknown:
+        near = nearest(unknown[0].partition("=")[0], re.findall(r"--[\w-]+", parser.format_help()))
+        parser.error(f"{unknown[0]!r} is not expected here.{near}")
+    return call
 
 
 def _fit() -> Parser:
@@ -104,6 +121,7 @@ def _fit() -> Parser:
     add("--level", type=level, metavar="P", help="the intervals' confidence level (default 0.95)")
     add("--reps", type=whole(1), metavar="N", help="replicates for --intervals bootstrap (default 1000)")
     add("--json", action="store_true", help="print JSON in place of the summary")
+    add("--plot", metavar="OUT.png", help=_PLOT)
     add("--report", metavar="OUT.html", help="also write one self-contained page, with plots")
     _add_reader(parser)
     return parser
@@ -161,13 +179,10 @@ def _study() -> Parser:
 
 
 def _example() -> Parser:
-    from thetahat.examples import listing
-
     parser = Parser(
         "thetahat example",
         usage="%(prog)s [NAME] [options]",
         description="Run a worked problem.",
-        epilog=listing(),
     )
     add = parser.add_argument
     add("name", metavar="NAME", nargs="?", help="leave it out for the list")
@@ -185,7 +200,7 @@ def _add_model(parser: Parser, meaning: str) -> None:
 
 def _add_outputs(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
-    parser.add_argument("--plot", metavar="OUT.png", help="also save a figure, as .png, .svg or .pdf")
+    parser.add_argument("--plot", metavar="OUT.png", help=_PLOT)
 
 
 def _add_reader(parser: Parser) -> None:

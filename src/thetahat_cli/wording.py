@@ -15,7 +15,7 @@ _OPTIONS = (
     "params|data|n|reps|left|right|families"
 )
 # An option is followed by a quoted value or by none. `start=0` and `cov=[[...]]` belong to model text.
-_OPTION = re.compile(rf"""\b({_OPTIONS})=(?:["']([^"'\n]+)["']|\{{\.\.\.\}}|(?=[.,]?(?:\s|$)))""")
+_OPTION = re.compile(rf"""\b({_OPTIONS})=(?:["']([^"'\n]+)["']|\{{\.\.\.\}}|(?=[.,:]?(?:\s|$)))""")
 _BOTH_WAYS = re.compile(r"\w+=(?:\[.*?\]|'.*?'|\".*?\"|\d+) in th\.read \((--\w+ (?:'.*?'|[^)])+)\)")
 _PHRASES = {
     "fit.maxima": "the maxima",

@@ -194,3 +194,27 @@ def test_the_report_never_overwrites_redirected_input(refused, monkeypatch):
 )
 def test_a_wrong_call_exits_2_and_names_the_cause(refused, argv, cause):
     assert cause in refused("fit", *argv)
+
+
+@pytest.mark.parametrize("name", ["out.pdf", "other.csv"])
+def test_a_report_is_not_written_under_another_formats_name(refused, name):
+    Path("other.csv").write_text("kept")
+    assert "ends in .html" in refused("fit", "d.csv", LINE, "--report", name)
+    assert Path("other.csv").read_text() == "kept"
+
+
+def test_a_figure_is_saved_or_its_absence_explained(run):
+    assert run("fit", "d.csv", LINE, "--plot", "line.svg").status == 0
+    assert "<svg" in Path("line.svg").read_text(encoding="utf-8")
+    status, out, err = run("fit", "d.csv", "m := mean(x)", "--plot", "none.png")
+    assert status == 0 and "estimate" in out and "There is no figure" in err
+    assert not Path("none.png").exists()
+
+
+def test_a_misspelt_option_is_corrected(refused):
+    assert "Did you mean --intervals?" in refused("fit", "d.csv", LINE, "--interval=profile")
+
+
+def test_amounts_with_a_sign_are_refused_with_the_cure(refused):
+    Path("costs.csv").write_text("k,j\n" + "".join(f"${k}.50,1\n" for k in range(20)))
+    assert "as plain numbers" in refused("fit", "costs.csv", "k ~ Normal(m, s)")

@@ -68,7 +68,7 @@ def test_a_study_takes_covariates_from_a_file(run, document, frame):
 
 def test_examples_are_listed(run):
     status, out, _ = run("example")
-    assert status == 0 and all(f"  {name} " in out for name in examples.NAMES)
+    assert status == 0 and all(f"  {name} " in out for name in examples.EXAMPLES)
 
 
 def test_an_example_exits_0_whatever_its_verdict_and_saves_its_figures(run):

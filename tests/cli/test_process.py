@@ -1,22 +1,30 @@
 """What every command shares: help, exits, the console and the wording of errors."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import thetahat as th
 from thetahat_cli.wording import as_flags
 
 COMMAND = [sys.executable, "-m", "thetahat"]
 
 
-@pytest.mark.parametrize("argv", [["--help"], ["fit", "--help"]])
-def test_help_imports_no_numpy(argv):
+@pytest.mark.parametrize("argv", [["--help"], ["--version"], ["fit", "--help"], ["example", "--help"]])
+def test_help_and_version_import_no_numpy(argv):
     program = [sys.executable, "-X", "importtime", "-c", "from thetahat_cli import main; main()"]
     done = subprocess.run([*program, *argv], capture_output=True, check=True)
     assert b"argparse" in done.stderr and b"numpy" not in done.stderr
+
+
+def test_a_commands_help_names_distributions_that_exist(run):
+    listed = run("help", "fit").out.partition("common distributions:")[2].partition("examples:")[0]
+    names = re.findall(r"(\w+)\(", listed)
+    assert len(names) > 10 and set(names) <= set(dir(th))
 
 
 def test_a_misspelt_command_is_corrected(refused):
@@ -70,6 +78,7 @@ def test_a_fault_shows_its_traceback_only_on_request(run, monkeypatch):
     [
         ('Use cov="murphy-topel" or pass start=.', "Use --cov murphy-topel or pass --start."),
         ("Pass sampling_weights='w'.", "Pass --sampling-weights w."),
+        ("if named in families=: A", "if named in --families: A"),
         ("or pass fixed={...}.", "or pass --fixed."),
         ("such as sep=';' in th.read (--sep ';').", "such as --sep ';'."),
         (

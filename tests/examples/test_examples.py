@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::thetahat.errors.FitWarning")
 
 
 def run(name, **options):
-    return examples.find(name)(**options)
+    return examples.EXAMPLES[name](**options)
 
 
 def columns(fit, *names):

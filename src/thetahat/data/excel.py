@@ -31,8 +31,9 @@ def read_excel(raw: bytes, options: Options, wanted: frozenset[str]) -> Grid:
 
 def _choose_sheet(book: CalamineWorkbook, sheet: str | int | None, wanted: frozenset[str]) -> Rows:
     names = book.sheet_names
-    if isinstance(sheet, int) and 0 <= sheet < len(names):
-        sheet = names[sheet]
+    # A shell cannot tell a position from a name, and a sheet may well be called 2024.
+    if sheet not in names and str(sheet).isdecimal() and int(str(sheet)) < len(names):
+        sheet = names[int(str(sheet))]
     if sheet is not None and sheet not in names:
         raise DataError(f"There is no sheet {sheet!r}. The sheets are {list_names(names)}.")
     # The empty area is kept so that rows have the numbers that the spreadsheet shows.

@@ -15,8 +15,9 @@ from thetahat.data import cells as typed
 from thetahat.data.columns import to_column
 from thetahat.data.header import Header, Record, filled_width
 from thetahat.data.memory import Labels, MemoryTable
+from thetahat.data.notation import is_number
 from thetahat.data.options import spell_option
-from thetahat.data.strays import stray_cell
+from thetahat.data.strays import UNIT_SIGNS, stray_cell
 from thetahat.data.table import Column, Table
 from thetahat.errors import DataError
 
@@ -112,10 +113,15 @@ class Grid:
     def _column(self, name: str) -> Column:
         column = to_column(name, self._typed(self._names.index(name)))
         if column.levels and (row := stray_cell(column)) is not None:
+            cell = str(column.levels[int(column.values[row])])
+            advice = (
+                "Format the column as plain numbers, with no percent or currency signs"
+                if is_number(cell.strip(UNIT_SIGNS))
+                else "Correct the cell, or write NA if the value is missing"
+            )
             raise DataError(
-                f"Column {name!r} is mostly numbers, but {self._labels.name(row)} has "
-                f"{column.levels[int(column.values[row])]!r}. Correct the cell, or write NA if the value is "
-                "missing. If the column is a factor, read the file with th.read and make it categorical."
+                f"Column {name!r} is mostly numbers, but {self._labels.name(row)} has {cell!r}. {advice}. "
+                "If the column is a factor, read the file with th.read and make it categorical."
             )
         return column
 

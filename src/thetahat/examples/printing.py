@@ -1,11 +1,19 @@
-"""How the examples print: blocks of text, with an empty line after each."""
+"""How the examples show their results: as blocks of text with an empty line after each, and as figures."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 from thetahat.report.tables import text_table
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _WIDTH = 92
+
+
+class Plottable(Protocol):
+    def plot(self) -> "Figure": ...
 
 
 def say(paragraph: str) -> None:

@@ -3,8 +3,7 @@
 import numpy as np
 
 import thetahat as th
-from thetahat.examples import Plottable
-from thetahat.examples.printing import say, show, show_table
+from thetahat.examples.printing import Plottable, say, show, show_table
 
 MODEL = "x ~ Sum(Poisson(theta), Binomial(10, p))"
 NOISE = "p := sqrt((mean(x) - var(x)) / 10)"
