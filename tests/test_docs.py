@@ -1,5 +1,6 @@
 """Every Python block of the README and the manual runs: in order, with one namespace for each page."""
 
+import inspect
 import re
 import warnings
 from pathlib import Path
@@ -31,3 +32,16 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([\w./-]+\.(?:md|png))", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_has_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    members = [f"fit.{name}" for name in dir(th.Fit) if not name.startswith("_")]
+    names = [*(f"th.{name}" for name in [*th.__all__, "math"]), *members]
+    assert [name for name in names if not re.search(rf"`{re.escape(name)}\b", page)] == []
+    assert [name for name in inspect.signature(th.fit).parameters if f"| `{name}` |" not in page] == []
+
+
+def test_the_navigation_has_every_page():
+    listed = re.findall(r"[\w-]+\.md", (ROOT / "mkdocs.yml").read_text(encoding="utf-8"))
+    assert sorted(listed) == sorted(page.name for page in PAGES[1:])
