@@ -119,6 +119,7 @@ def test_counts_in_the_millions():
     [
         (d.Sum(d.Normal(1, 3), d.Normal(2, 4)), stats.norm(3, 5), [-np.inf, -100, 3, 9, 100, np.inf]),
         (d.Sum(d.Cauchy(0, 1), d.Cauchy(0, 2)), stats.cauchy(0, 3), [-1e6, 1, 1e6]),
+        (d.Sum(d.Normal(1, 2), d.Exponential(scale=3)), stats.exponnorm(1.5, 1, 2), [-9, 0, 4, 90]),
         (d.Sum(d.Gamma(0.5, rate=1), d.Exponential(rate=1)), stats.gamma(1.5), [-1, 0, 1e-4, 2, 100]),
         (d.Sum(d.Uniform(0, 1), d.Uniform(0, 1)), stats.triang(0.5, 0, 2), [-1, 0.3, 1, 1.6, 3]),
         (d.Sum(d.Poisson(3), d.Poisson(40)), stats.poisson(43), [-1, 0, 30.5, 43, 150]),
@@ -150,6 +151,9 @@ def gammas(y, a, b, c):
     ("law", "truth"),
     [
         (d.Sum(d.Normal(A, B), d.Exponential(scale=C)), ex_gaussian),
+        (d.Sum(d.Normal(A, B), d.Gamma(1, scale=C)), ex_gaussian),
+        (d.Sum(d.Exponential(scale=C / 18), d.Normal(A, B)), lambda y, a, b, c: ex_gaussian(y, a, b, c / 18)),
+        (d.Sum(d.Exponential(scale=C / 25), d.Normal(A, B)), lambda y, a, b, c: ex_gaussian(y, a, b, c / 25)),
         (d.Sum(d.Laplace(A, C), d.Normal(0, B)), normal_laplace),
         (d.Sum(d.Poisson(A), d.Normal(B, C)), poisson_normal),
         (d.Sum(d.Gamma(A, rate=C), d.Gamma(B, rate=C)), gammas),
@@ -233,6 +237,15 @@ def test_guesses_keep_every_row_possible(law, truth):
     best = evaluate([law.loglik(Y)], {Y: y, **dict(zip([A, B, C], truth))})[0]
     assert np.isfinite(loglik).all()
     assert loglik[0].mean() > best.mean() - 0.5
+
+
+@pytest.mark.parametrize("delay", [1e-9, 1e-3, 0.08, 0.09, 1, 1e6])
+def test_the_ex_gaussian_keeps_its_digits_as_either_part_vanishes(delay):
+    y = np.array([-30, -3, 0, 0.5, 4, 50])
+    with mp.workdps(60):
+        truth = [float(ex_gaussian(mp.mpf(x), 0, mp.mpf(1), mp.mpf(delay))) for x in y]
+    law = d.Sum(d.Normal(0, 1), d.Exponential(scale=delay))
+    assert at(law.logpdf(Y), y) == pytest.approx(truth, rel=1e-13)
 
 
 def test_refusals():

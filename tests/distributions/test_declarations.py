@@ -8,7 +8,7 @@ from scipy import stats
 from thetahat import distributions
 from thetahat.distributions import Family, argument, registry
 from thetahat.errors import ModelError
-from thetahat.graph import CONSTANT, PARAMETER, column, evaluate, ops, parameter, postorder
+from thetahat.graph import CONSTANT, PARAMETER, column, constant, evaluate, ops, parameter, postorder
 
 X, Y = column("x"), column("y")
 A = parameter("a")
@@ -44,6 +44,8 @@ A = parameter("a")
         ("Truncated(Poisson(a), low=1.2, high=1.7)", "no possible value"),
         ("Truncated(Censored(Poisson(a), left=1), low=1)", "outermost"),
         ("Censored(Normal(a, 1), right=5)", "a condition"),
+        ("Censored(Normal(a, 1), left=0)", "not a limit.*left=y <= 0"),
+        ("Mixture([Normal(a, 1), GaussianCopula(b)], [w, 1 - w])", "same number of outcomes"),
         ("Censored(Normal(a, 1))", r"left=\.\.\."),
         ("Mixture([Normal(a, 1), Normal(b, 1)], [w])", "one weight for each"),
         ("Mixture([Normal(a, 1), Normal(b, 1)], [w, v])", "sum to 1"),
@@ -212,7 +214,7 @@ def test_a_narrow_density_far_from_zero_is_found():
         def log_density(self, y):
             return -ops.logaddexp(y - self.loc, self.loc - y) - np.log(np.pi / 2)
 
-    law = Sech(-5e4)
+    law = Sech(constant(-5e4))
     lower, mean = evaluate([law.logcdf(Y), law.mean()], {Y: -5e4 + 1})
     assert [lower, mean] == pytest.approx([stats.hypsecant.logcdf(1), -5e4], rel=1e-10)
 
@@ -226,7 +228,7 @@ def test_a_mass_function_alone_makes_a_whole_family():
         def log_density(self, y):
             return y * ops.log(self.p) - ops.log(y) - ops.log(-ops.log1p(-self.p))
 
-    law, reference = LogSeries(0.6), stats.logser(0.6)
+    law, reference = LogSeries(constant(0.6)), stats.logser(0.6)
     upper, mean = evaluate([law.logsf(Y), law.mean()], {Y: np.array([1, 5, 200])})
     assert np.exp(upper) == pytest.approx(
         [reference.pmf(np.arange(k, 999)).sum() for k in (2, 6, 201)], rel=1e-11, abs=0

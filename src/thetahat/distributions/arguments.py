@@ -85,13 +85,13 @@ def as_list(value: object, label: str) -> list[object]:
     return list(value)
 
 
-def as_law(value: object, label: str) -> Distribution:
-    """Return the law of one fully observed outcome, which is what a combinator can build on."""
+def as_law(value: object, label: str, *, joint: bool = False) -> Distribution:
+    """Return a fully observed law, which is what a combinator can build on: of one outcome, unless `joint`."""
     if not isinstance(value, Distribution):
         raise ModelError(f"{label} must be a distribution such as Normal(m, s), not {_kind(value)}.")
     if value.uncensored() is not value:
         raise ModelError(f"{label} cannot be {value.name}(...), which must be the outermost distribution.")
-    if value.dimension != 1:
+    if value.dimension != 1 and not joint:
         raise ModelError(f"{label} must have one outcome, but {value.name} has {value.dimension}.")
     return value
 
@@ -129,12 +129,25 @@ def describe_range(low: float, high: float, closed: tuple[bool, bool]) -> str:
 
 
 def validate(needs: Iterable[Requirement]) -> None:
-    """Refuse constants that are out of range."""
+    """Refuse constants that are out of range, and a link that stands where its inverse belongs."""
     for need in needs:
+        if (need.low, need.high) == (0, 1) and (links := _mistaken_link(need.expr)):
+            raise ModelError(
+                f"{need.label} is a probability, and {links[0]} turns one into a real number. "
+                f"For the other way round, write {links[1]}(...)."
+            )
         if need.expr.op is CONSTANT and not (math.isfinite(need.expr.payload) and in_range(need) is ONE):
             wanted = describe_range(need.low, need.high, need.closed)
             wanted = wanted if math.isfinite(need.expr.payload) else "finite"
             raise ModelError(f"{need.label} must be {wanted}, but it is {need.expr.payload:.15g}.")
+
+
+def _mistaken_link(x: Expr) -> tuple[str, str] | None:
+    if x.op is ops.norminv:
+        return "norminv", "normcdf"
+    if x.op is ops.subtract and x.args[0].op is ops.log and x is ops.logit(x.args[0].args[0]):
+        return "logit", "logistic"
+    return None
 
 
 def data_checks(needs: Iterable[Requirement]) -> list[Check]:

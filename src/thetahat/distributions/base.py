@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from thetahat.arrays import Array
 from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Target
 from thetahat.distributions.formulas import log_difference
-from thetahat.graph import INF, ONE, PARAMETER, ZERO, Expr, Values
-from thetahat.graph.ops import exp, floor, where
+from thetahat.graph import INF, ONE, PARAMETER, ZERO, Expr, Values, postorder
+from thetahat.graph.ops import add, exp, floor, multiply, negative, select, subtract, where
 
 LinkOf: TypeAlias = Callable[[Expr], str]
 Loss: TypeAlias = Literal["censored", "truncated"]
@@ -18,6 +19,17 @@ Loss: TypeAlias = Literal["censored", "truncated"]
 
 def has_parameters(expr: Expr) -> bool:
     return any(symbol.op is PARAMETER for symbol in expr.symbols)
+
+
+@lru_cache(maxsize=256)
+def is_linear(expr: Expr) -> bool:
+    """Say whether an expression is plainly linear in its parameters."""
+    for node in postorder([expr], skip=lambda node: not (node.args and has_parameters(node))):
+        scaled = node.op is multiply and not all(map(has_parameters, node.args))
+        chosen = node.op in (where, select) and not has_parameters(node.args[0])
+        if not (scaled or chosen or node.op in (add, subtract, negative)):
+            return False
+    return True
 
 
 class Distribution(ABC):

@@ -14,7 +14,18 @@ from thetahat.distributions.formulas import larger, smaller
 from thetahat.distributions.rows import Rows
 from thetahat.distributions.special import log_bessel_i0e, log_beta_p, log_integral
 from thetahat.graph import INF, ZERO, Expr, Operand, as_expr
-from thetahat.graph.ops import floor, lgamma, log, log1p, log_sum_over, sin, sqrt, where
+from thetahat.graph.ops import (
+    LOG_SQRT_2PI,
+    expm1,
+    floor,
+    log,
+    log1p,
+    log_sum_over,
+    sin,
+    sqrt,
+    stirling,
+    where,
+)
 
 _PI = as_expr(math.pi)
 
@@ -68,13 +79,19 @@ class Beta(Family):
     def complete(self) -> None:
         if "mean" in self.given:
             self.a, self.b = self.mu * self.precision, (1 - self.mu) * self.precision
+            self.log_mean, self.log_rest = log(self.mu), log1p(-self.mu)
         else:
             self.precision = self.a + self.b
             self.mu = self.a / self.precision
+            self.log_mean, self.log_rest = -log1p(self.b / self.a), -log1p(self.a / self.b)
 
     def log_density(self, y: Expr) -> Expr:
-        a, b = self.a, self.b
-        return (a - 1) * log(y) + (b - 1) * log1p(-y) + (lgamma(self.precision) - lgamma(a) - lgamma(b))
+        # Measured from y = mean, so that no terms of size precision * log(precision) cancel.
+        a, b, n = self.a, self.b, self.precision
+        d, e = log(y) - self.log_mean, log1p(-y) - self.log_rest
+        height = 0.5 * (self.log_mean + self.log_rest + log(n)) - LOG_SQRT_2PI
+        height += stirling(0, n) - stirling(0, a) - stirling(0, b)
+        return a * (d - expm1(d)) + b * (e - expm1(e)) - (log(y) + log1p(-y)) + height
 
     def log_below(self, y: Expr) -> Expr:
         return log_beta_p(self.a, self.b, y, 1 - y)

@@ -67,7 +67,8 @@ class Censored(Coarsened):
         self.left = as_number(bound.get("left", ZERO), "Censored's left")
         self.right = as_number(bound.get("right", ZERO), "Censored's right")
         for side, flag in (("left", self.left), ("right", self.right)):
-            if flag.op is CONSTANT and flag.payload not in (0, 1):
+            # A 0 would mark no row, and is far likelier to be the limit of a Tobit model.
+            if side in bound and flag.op is CONSTANT and flag is not ONE:
                 raise ModelError(
                     f"Censored's {side} is a condition that marks the censored rows, not a limit: "
                     f"write, say, {side}=y {'<=' if side == 'left' else '>='} {flag.payload:.15g}."

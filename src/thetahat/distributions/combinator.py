@@ -12,7 +12,7 @@ from thetahat.distributions.base import Distribution
 from thetahat.distributions.derived import invert_tails
 from thetahat.distributions.facts import Check, Evidence, Requirement, Target
 from thetahat.graph import INF, ZERO, Expr, Values, as_expr
-from thetahat.graph.ops import total, where
+from thetahat.graph.ops import total
 
 
 class Combinator(Distribution):
@@ -84,14 +84,9 @@ def density(law: Distribution, y: Expr, fitting: bool) -> Expr:
     return law.loglik(y) if fitting else law.logpdf(y)
 
 
-def allows(law: Distribution, y: Expr) -> Expr:
+def allows(law: Distribution, *y: Expr) -> Expr:
     """Return the condition that y passes a law's checks."""
-    return all_of(check.holds for check in law.checks(y) if check.subject is y)
-
-
-def density_or_none(law: Distribution, y: Expr, fitting: bool) -> Expr:
-    """Return `density` for a y that need not pass this law's checks."""
-    return where(allows(law, y), law.loglik(y), -INF) if fitting else law.logpdf(y)
+    return all_of(check.holds for check in law.checks(*y) if check.subject in y)
 
 
 def checks_unless(excused: Expr, law: Distribution, y: Expr, note: str = "") -> list[Check]:

@@ -13,8 +13,10 @@ from thetahat.distributions.arguments import all_of, as_law, bind, describe_rang
 from thetahat.distributions.base import Distribution, has_parameters
 from thetahat.distributions.combinator import Combinator
 from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Target
-from thetahat.distributions.formulas import larger, smaller
+from thetahat.distributions.formulas import larger, polynomial, smaller
 from thetahat.distributions.landmarks import OUTCOME, finite_ends, inside, landmarks, log_density_at, spreads
+from thetahat.distributions.location import Normal
+from thetahat.distributions.positive import Exponential
 from thetahat.distributions.quadrature import Estimate, Place, choose, in_order, integrate
 from thetahat.distributions.registry import register
 from thetahat.distributions.rows import Rows
@@ -35,6 +37,7 @@ from thetahat.graph.ops import floor, hold, where
 
 MOST_PARTS = 3  # not counting those with a few values: each multiplies the work by some hundreds
 _INSIDE = 2.0**-36
+_MILLS_FROM, _MILLS_TERMS = 12, 16  # the first term left out is below 1e-17
 
 
 def _has_few_values(law: Distribution) -> bool:
@@ -48,6 +51,17 @@ def _without_kinks(expr: Expr) -> Expr:
     return substitute([expr], {node: where(node.args[0] < 0, -node.args[0], node.args[0]) for node in kinks})[
         0
     ]
+
+
+def _log_ex_gaussian(normal: Normal, delay: Exponential, y: Expr) -> Expr:
+    """Return the log density of the commonest continuous sum, smooth as either part shrinks to a point."""
+    z, ratio = normal.standard(y), normal.scale * delay.rate
+    u = ratio - z
+    plain = ratio * (0.5 * ratio - z) + ops.log_normcdf(-u) + ops.log(delay.rate)
+    # For a large u those terms cancel, and the asymptotic series of u times Mills's ratio takes over.
+    terms = [(-1.0) ** k * math.prod(range(1, 2 * k, 2)) for k in range(_MILLS_TERMS)]
+    series = ops.log(polynomial(1 / (u * u), terms)) - ops.log1p(-z * (delay.scale / normal.scale))
+    return where(u < _MILLS_FROM, plain, normal.log_density(y) + series)
 
 
 @register
@@ -113,8 +127,16 @@ class Sum(Distribution):
         found = integrate(log_f, in_order(bottom, inner, top), finest, widest)
         return Estimate(_without_kinks(found.log_value), found.error)
 
+    def _ex_gaussian(self) -> tuple[Normal, Exponential] | None:
+        for normal, delay in ((self.first, self.second), (self.second, self.first)):
+            if type(normal) is Normal and type(delay) is Exponential:
+                return normal, delay
+        return None
+
     def _density(self, y: Expr) -> Estimate:
         second = self.second
+        if pair := self._ex_gaussian():
+            return Estimate(_log_ex_gaussian(*pair, y), ZERO)
         if self.first.discrete:
             return self._convolve(y, lambda rest, _: second.logpdf(rest), *second.support())
         return self._convolve(y, lambda cut, offset: log_density_at(second, cut, offset), *second.support())
@@ -145,7 +167,10 @@ class Sum(Distribution):
     def _tail(self, y: Expr, upper: bool) -> Expr:
         low, high = self.second.support()
         tail, reach = (self.second.logsf, (-INF, high)) if upper else (self.second.logcdf, (low, INF))
-        value = self._convolve(y, lambda cut, offset: tail(cut + offset), *reach).log_value
+        if upper and (pair := self._ex_gaussian()):  # the lower tail's closed form cancels
+            value = ops.logaddexp(pair[0].log_above(y), _log_ex_gaussian(*pair, y) - ops.log(pair[1].rate))
+        else:
+            value = self._convolve(y, lambda cut, offset: tail(cut + offset), *reach).log_value
         low, high = self.support()
         before, after = (0, -math.inf) if upper else (-math.inf, 0)
         return self._defined(

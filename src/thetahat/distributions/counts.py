@@ -6,13 +6,13 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.distributions.arguments import argument
-from thetahat.distributions.base import has_parameters
+from thetahat.distributions.base import has_parameters, is_linear
 from thetahat.distributions.family import At, Family, Shape, Start
 from thetahat.distributions.formulas import log_rising
 from thetahat.distributions.rows import Rows
 from thetahat.distributions.special import log_beta_p, log_gamma_p, log_gamma_q
 from thetahat.errors import ModelError
-from thetahat.graph import INF, ZERO, Expr
+from thetahat.graph import INF, ONE, ZERO, Expr
 from thetahat.graph.ops import (
     LOG_SQRT_2PI,
     lgamma,
@@ -33,6 +33,12 @@ def _count_start(rows: Rows, counts: Array, by_row: bool) -> Array:
     """Return a positive mean near the counts."""
     mean: Array = np.maximum(rows.mean(counts), 0.25 / counts.shape[1])
     return counts + mean / (1 + 2 * mean) if by_row else mean
+
+
+def _by_row(p: Expr, rows: Rows) -> bool:
+    """Say whether a probability's start should follow the rows. A plain logit or probit gains nothing."""
+    plain = p.op in (logistic, normcdf) and not rows.evidence.vary.any() and is_linear(p.args[0])
+    return p.varies and not plain
 
 
 def _log_choose(n: Expr, y: Expr) -> Expr:
@@ -79,7 +85,7 @@ class Bernoulli(Family):
     def start(self, rows: Rows) -> Start:
         margin = 0.25 / rows.y.shape[1]
         p = np.minimum(np.maximum(rows.mean(rows.y), margin), 1 - margin)
-        return {"p": 0.75 * rows.y + 0.25 * p if self.p.varies else p}
+        return {"p": 0.75 * rows.y + 0.25 * p if _by_row(self.p, rows) else p}
 
     def cells(self) -> Sequence[Expr]:
         return [log1p(-self.p), log(self.p)]
@@ -112,7 +118,7 @@ class Binomial(Family):
 
     def start(self, rows: Rows) -> Start:
         n, p = _trials_start(rows, self.n)
-        return {"n": n[:, :1], "p": (rows.y + p / 2) / (n + 0.5) if self.p.varies else p}
+        return {"n": n[:, :1], "p": (rows.y + p / 2) / (n + 0.5) if _by_row(self.p, rows) else p}
 
     def spread(self) -> Expr:
         return sqrt(1 + self.n * self.p * (1 - self.p))
@@ -232,6 +238,9 @@ class Geometric(Family):
 
     def support(self) -> tuple[Expr, Expr]:
         return self.first, INF
+
+    def _range_text(self) -> str:
+        return super()._range_text() + " (it counts trials; start=0 counts failures)" * (self.first is ONE)
 
     def log_density(self, y: Expr) -> Expr:
         return log(self.p) + times(y - self.first, log1p(-self.p))

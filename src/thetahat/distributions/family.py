@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Tar
 from thetahat.distributions.registry import register
 from thetahat.distributions.rows import Rows
 from thetahat.errors import ModelError
-from thetahat.graph import CONSTANT, INF, ONE, ZERO, Expr, Operand, Values, as_expr, evaluate
+from thetahat.graph import CONSTANT, INF, ONE, ZERO, Expr, Operand, Values, as_expr, column, evaluate
 from thetahat.graph.ops import floor, log1mexp, where
 
 At: TypeAlias = Callable[[Expr], Array]
@@ -56,6 +56,9 @@ class Family(Distribution):
     truncated_peaks: ClassVar[Peaks] = ()
 
     _declared: ClassVar[dict[str, tuple[str, Argument]]] = {}
+    _users_own: ClassVar[bool] = False
+    # Set by the layer that traces functions: gives a family's counterpart for numbers, arrays and traces.
+    for_values: ClassVar[Callable[[type["Family"]], Callable[..., Any]] | None] = None
 
     def __init_subclass__(cls, *, abstract: bool = False) -> None:
         own = {key: spec for key, spec in vars(cls).items() if isinstance(spec, Argument)}
@@ -66,10 +69,18 @@ class Family(Distribution):
             )
         inherited = {name: entry for name, entry in cls._declared.items() if entry[0] not in own}
         cls._declared = inherited | {spec.name or key: (key, spec) for key, spec in own.items()}
+        cls._users_own = not cls.__module__.startswith(f"{__package__}.")
         if not abstract:
             if getattr(cls.log_density, "__isabstractmethod__", False):
                 raise ModelError(f"The family {cls.__name__} needs a method log_density(self, y).")
             register(cls)
+
+    def __new__(cls, *args: object, **kwargs: object) -> Any:
+        """Let a user's family, given plain or traced values, act as th.Normal does."""
+        given = (*args, *kwargs.values())
+        if cls._users_own and Family.for_values and given and not any(isinstance(x, Expr) for x in given):
+            return Family.for_values(cls)(*args, **kwargs)
+        return super().__new__(cls)
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         defaults = {
@@ -87,6 +98,17 @@ class Family(Distribution):
         validate(self.requirements())
         if self.discrete and self.support()[0] is -INF:
             raise ModelError(f"The discrete family {self.name} needs a lowest value, such as lowest = 0.")
+        if self._users_own:
+            self._try_density()
+
+    def _try_density(self) -> None:
+        try:
+            as_expr(self.log_density(column("`trial")))
+        except TypeError as error:
+            raise ModelError(
+                f"{self.name}.log_density raised TypeError: {error}. Its y and arguments are symbolic: use "
+                "th.math.log, th.math.where and their kin in place of NumPy, SciPy, math and `if`."
+            ) from error
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{name}={expr!r}' for name, expr in self.given.items())})"

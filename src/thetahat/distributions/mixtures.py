@@ -21,7 +21,6 @@ from thetahat.distributions.combinator import (
     allows,
     checks_unless,
     density,
-    density_or_none,
     guess_from,
 )
 from thetahat.distributions.counts import Bernoulli
@@ -46,7 +45,7 @@ class Mixture(Combinator):
     def __init__(self, *args: object, **kwargs: object) -> None:
         bound = bind(self.name, ["components, weights"], args, kwargs)
         laws = [
-            as_law(law, "A Mixture's component")
+            as_law(law, "A Mixture's component", joint=True)
             for law in as_list(bound["components"], "Mixture's components")
         ]
         self.weights = [
@@ -57,6 +56,8 @@ class Mixture(Combinator):
                 f"Mixture needs one weight for each component, but has {len(self.weights)} for {len(laws)}. "
                 "Write Mixture([D1, D2], [w, 1 - w])."
             )
+        if len({law.dimension for law in laws}) > 1:
+            raise ModelError("Mixture's components must all describe the same number of outcomes.")
         if len({(law.discrete, law.mixed) for law in laws}) > 1:
             raise ModelError(
                 "Mixture's components must be all discrete or all continuous, since a mass and a density "
@@ -64,6 +65,7 @@ class Mixture(Combinator):
             )
         needs = [_probability(w, f"Mixture's weight {k}") for k, w in enumerate(self.weights, start=1)]
         super().__init__(laws, needs)
+        self.dimension = self.law.dimension
         self._require_unit_sum()
 
     def _require_unit_sum(self) -> None:
@@ -75,23 +77,27 @@ class Mixture(Combinator):
             if np.any(np.abs(evaluate([whole], points)[0] - 1) > _SUM_TOLERANCE):
                 raise ModelError("Mixture's weights must sum to 1. Write them as in [w1, w2, 1 - w1 - w2].")
 
-    def _densities(self, y: Expr, fitting: bool) -> list[Expr]:
-        alike = len({allows(part, y) for part in self.parts}) == 1
-        return [(density if alike else density_or_none)(part, y, fitting) for part in self.parts]
+    def _densities(self, y: Sequence[Expr], fitting: bool) -> list[Expr]:
+        if not fitting:
+            return [part.logpdf(*y) for part in self.parts]
+        allowed = [allows(part, *y) for part in self.parts]
+        alike = len(set(allowed)) == 1
+        return [
+            where(ONE if alike else held, part.loglik(*y), -INF) for held, part in zip(allowed, self.parts)
+        ]
 
     def _log_density(self, *y: Expr, fitting: bool) -> Expr:
-        return log_mix(self.weights, self._densities(y[0], fitting))
+        return log_mix(self.weights, self._densities(y, fitting))
 
     def _log_between(self, low: Expr, high: Expr, inclusive: Expr) -> Expr:
         return log_mix(self.weights, [part.log_between(low, high, inclusive) for part in self.parts])
 
     def _checks(self, *y: Expr) -> Sequence[Check]:
-        (x,) = y
-        inner = [check for part in self.parts for check in part.checks(x)]
-        checks = [check for check in inner if check.subject is not x]
-        if (possible := reduce(either, dict.fromkeys(allows(part, x) for part in self.parts))) is not ONE:
-            needs = ", or ".join(dict.fromkeys(check.needs for check in inner if check.subject is x))
-            checks.append(Check(possible, x, needs))
+        inner = [check for part in self.parts for check in part.checks(*y)]
+        checks = [check for check in inner if check.subject not in y]
+        if (possible := reduce(either, dict.fromkeys(allows(part, *y) for part in self.parts))) is not ONE:
+            needs = ", or ".join(dict.fromkeys(check.needs for check in inner if check.subject in y))
+            checks.append(Check(possible, y[0], needs))
         if (whole := total(self.weights)).varies and not has_parameters(whole):
             checks.append(Check(abs(whole - 1) <= _SUM_TOLERANCE, whole, "Mixture's weights must sum to 1"))
         return checks
@@ -110,11 +116,11 @@ class Mixture(Combinator):
 
     def draw(self, rng: np.random.Generator, values: Values, shape: tuple[int, ...]) -> tuple[Array, ...]:
         refuse_invalid(self.needs, values)
-        left, y = rng.random(shape), np.zeros(shape)
+        left, y = rng.random(shape), np.zeros((self.dimension, *shape))
         for w, part in zip(evaluate(self.weights, values), self.parts):
-            y = np.where(left >= 0, part.draw(rng, values, shape)[0], y)
+            y = np.where(left >= 0, part.draw(rng, values, shape), y)
             left = left - w
-        return (y,)
+        return tuple(y)
 
     def guess(self, evidence: Evidence) -> Sequence[Target]:
         rows, count = Rows(evidence), len(self.parts)
@@ -122,7 +128,11 @@ class Mixture(Combinator):
         targets: list[Target] = []
         for k, (w, part) in enumerate(zip(self.weights, self.parts)):
             member = 1.0 * (groups == k)
-            targets += guess_from(part, evidence, rows.y, evidence.weights * member)
+            weights = evidence.weights * member
+            if self.dimension == 1:
+                targets += guess_from(part, evidence, rows.y, weights)
+            else:  # a trace of the other rows keeps a small group's covariance regular
+                targets += part.guess(replace(evidence, weights=weights + margin * evidence.weights))
             if evidence.known(w) is None:
                 # Halfway to equal weights, since a small group says little about its share.
                 share = (rows.mean(member) + margin + 1 / count) / (2 + count * margin)
@@ -130,7 +140,7 @@ class Mixture(Combinator):
         return targets
 
     def shares(self, *y: Expr) -> Sequence[tuple[Expr, Distribution]]:
-        logs = self._densities(y[0], fitting=True)
+        logs = self._densities(y, fitting=True)
         whole = log_mix(self.weights, logs)
         return [
             (times(times(w, exp(term - whole)), inner), law)
@@ -148,6 +158,9 @@ def _split(rows: Rows, count: int) -> np.ndarray:
     views = np.arange(len(weights))[:, None]
     key, cuts, order = rows.y, np.arange(1, count) / count + 0 * views, np.arange(count) + 0 * views
     if vary.any():
+        if len(outcomes := rows.evidence.y) > 1:  # each view cuts across a direction of its own
+            slant = sum(rng.standard_normal(vary.shape) * y / rows.sd(y, rows.mean(y)) for y in outcomes)
+            key = np.where(vary, slant, key)
         # Some views part narrow from wide components, rather than low from high ones.
         key = np.where(vary & (rng.random(vary.shape) < 0.3), np.abs(key - rows.quantile(key, 0.5)), key)
         cuts = np.where(vary, rng.random(cuts.shape), cuts)

@@ -25,7 +25,7 @@ from thetahat.distributions.registry import register
 from thetahat.distributions.rows import Rows
 from thetahat.distributions.special import binormcdf
 from thetahat.errors import ModelError
-from thetahat.graph import INF, Expr, Values, as_expr, evaluate
+from thetahat.graph import INF, ONE, Expr, Values, as_expr, evaluate
 from thetahat.graph.ops import LOG_SQRT_2PI, is_missing, log, sqrt, total, where
 
 MOST_DIMENSIONS = 12
@@ -117,6 +117,9 @@ class _Normals(Joint):
             mean + sum(entry * part for entry, part in zip(evaluate(row, values), z))
             for mean, row in zip(evaluate(self.means, values), self.factor)
         )
+
+    def width(self) -> Expr:
+        return math.prod((row[-1] for row in self.factor), start=ONE)
 
     def _moments(self, rows: Rows) -> tuple[list[tuple[Expr, Array]], list[Array], list[Array]]:
         """Return guesses for the means, each outcome's standard deviation, and its standardised values."""

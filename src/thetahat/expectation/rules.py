@@ -7,12 +7,13 @@ from thetahat.distributions.arguments import refuse_invalid
 from thetahat.distributions.base import Distribution
 from thetahat.distributions.convolution import Sum
 from thetahat.distributions.copulas import StudentTCopula
+from thetahat.distributions.mixtures import Mixture
 from thetahat.distributions.multivariate import Joint
 from thetahat.distributions.quadrature import STEP
 from thetahat.errors import ModelError
 from thetahat.expectation.continuous import continuous_rule
 from thetahat.expectation.discrete import discrete_rule
-from thetahat.graph import Values
+from thetahat.graph import Values, evaluate
 
 _MOST_HERMITE_NODES, _MOST_PRODUCT_NODES = 64, 8192
 _LOST_MASS = 1e-6
@@ -26,6 +27,10 @@ def nodes(distribution: Distribution, values: Values, rows: int) -> tuple[tuple[
     """
     require_whole_outcome(distribution)
     refuse_invalid(distribution.requirements(), values)
+    if isinstance(distribution, Mixture) and distribution.dimension > 1:
+        places, masses = zip(*(nodes(part, values, rows) for part in distribution.parts))
+        shared = [share * mass for share, mass in zip(evaluate(distribution.weights, values), masses)]
+        return tuple(np.concatenate(each) for each in zip(*places)), np.concatenate(shared)
     with np.errstate(all="ignore"):
         if isinstance(distribution, Joint):
             points, weights = _normal_rule(distribution, values)

@@ -3,8 +3,9 @@
 import math
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
-from itertools import chain, combinations, islice
+from itertools import chain, combinations, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -25,15 +26,24 @@ _MOST_CASTS, _MOST_ATTEMPTS = 3, 200
 
 @dataclass(frozen=True)
 class Caller:
-    """Calls `function` with fresh arrays, which it may change. Columns not in `casts` are floats."""
+    """Calls `function` with fresh arrays, which it may change. Columns not in `casts` are floats.
+
+    One that is written for a single row is called on `each_row` in turn.
+    """
 
     function: Callable[..., Any]
     arguments: tuple[Argument, ...]
     casts: Mapping[str, type] = field(default_factory=dict)
+    each_row: bool = False
 
     def __call__(self, values: Values) -> Any:
         with np.errstate(all="ignore"):
-            return self.apply([self.plain(argument, values) for argument in self.arguments])
+            inputs = [self.plain(argument, values) for argument in self.arguments]
+            if not self.each_row:
+                return self.apply(inputs)
+            pairs = zip(self.arguments, inputs)
+            rows = zip(*(x if argument.varies else map(copy, repeat(x)) for argument, x in pairs))
+            return np.array([self.apply(row) for row in rows])
 
     def apply(self, inputs: Sequence[Any]) -> Any:
         pairs = list(zip(self.arguments, inputs))

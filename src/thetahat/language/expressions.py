@@ -125,6 +125,10 @@ class Evaluator:
 
     def _comparison(self, node: Node) -> Expr:
         sides = [(self.value(arg), arg) for arg in node.args]
+        texts = [value.levels for value, _ in sides if isinstance(value, Coded) and not value.numbers]
+        for value, arg in sides:
+            if isinstance(value, Expr) and arg.kind == "name" and any(arg.value in each for each in texts):
+                raise arg.error(f'A text goes in quotes: write "{arg.value}".')
         links = []
         for operator, left, right in zip(node.operators, sides, sides[1:]):
             a, b = self._comparable(operator, *left, right[0]), self._comparable(operator, *right, left[0])
@@ -161,6 +165,8 @@ class Evaluator:
             return function(*[self.number(arg) for arg in node.arguments(*names).values()])
         if name in LAW_FUNCTIONS:
             family, observed = node.arguments("D", "x").values()
+            if observed.kind == "call" and registry.lookup(observed.value):
+                raise node.error(f"The distribution comes first: {name}({observed.source}, {family.source}).")
             law = self.law(self.family(family), self.value(observed), observed)
             if len(law.observed) > 1 and "pdf" not in name:
                 raise node.error(f"{name} needs a distribution of one variable.")
@@ -173,12 +179,19 @@ class Evaluator:
             raise node.error(f"{name}(...) {MISPLACED[name]}.")
         known = [*FUNCTIONS, "binormcdf", *LAW_FUNCTIONS, *MISPLACED, *registry.names()]
         advice = f" Write {SPELLINGS[name]}." if name in SPELLINGS else suggestion(name, known)
+        if len(name) == 1 and name not in SPELLINGS:
+            advice = f" To multiply, write {name}*(...)."
         raise node.error(f"There is no distribution or function '{node.value}'.{advice}")
 
     def family(self, node: Node) -> LawValue:
         if node.kind == "name" and registry.lookup(node.value):
             raise node.error(f"{node.value} needs its arguments, in brackets.")
         value = self.value(node) if node.kind in ("call", "name") and not node.calls("C") else None
+        if node.kind == "chain" and any(part.calls(*registry.names()) for part in node.walk()):
+            raise node.error(
+                "Distributions take no arithmetic. Write Mixture([D1, D2], [w, 1 - w]), Sum(D1, D2) "
+                "or Shifted(D, by)."
+            )
         if not isinstance(value, LawValue):
             raise node.error("Expected a distribution. A regression is y ~ Normal(linear(x + z), s).")
         return value

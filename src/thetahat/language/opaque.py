@@ -25,6 +25,9 @@ from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic
 from thetahat.language.signatures import Signature, name_of, open_arguments, read_signature
 from thetahat.language.tokens import listing, suggestion
 
+# What NumPy says when `if`, `max` or the math module is given a whole column.
+_WANTS_ONE_VALUE = ("truth value of an array", "arrays can be converted to", "array element with a sequence")
+
 
 @dataclass(frozen=True)
 class _Loglik:
@@ -82,7 +85,7 @@ def opaque_likelihood(
             symbol for symbol in symbols_in(signature, PARAMETER) if symbol not in signature.ranges
         ),
         by_row=by_row,
-        reason=reason,
+        reason=f"{reason} (it is called on one row at a time)" if caller.each_row else reason,
     )
 
 
@@ -93,6 +96,8 @@ def _first_result(caller: Caller, signature: Signature, data: Values) -> tuple[C
         try:
             caller, result = caller.settle({**data, **point}, data)
         except Exception as error:
+            if not caller.each_row and any(words in str(error) for words in _WANTS_ONE_VALUE):
+                return _first_result(replace(caller, each_row=True), signature, data)
             errors.append(error)
             if isinstance(error, TypeError | LookupError | NameError | AttributeError):
                 break  # no other point will mend these

@@ -19,6 +19,7 @@ _ADVICE = {
     "~": "A statement has one `~`, and a formula in linear(...) has no left side.",
     "=": "Write `==` to compare, or one name on the left to define it.",
     "[": "Indexing is not supported; a name such as `C(g)[T.b]` goes in backticks.",
+    ",": "Several outcomes go in brackets, as in (x, y) ~ ...; statements are separated by `;`.",
     "in": "Write (g == 1 or g == 2).",
 }
 
@@ -118,6 +119,8 @@ class _Parser:
         if arrow and not (self.peek(3).kind == "number" and self.peek(3).start == third.end):
             message = "Write `=` to define a name, or `< -` with a space to compare."
             raise self.text.error(second.start, third.end, message)
+        if (second.kind, third.kind) == ("-", "=") and first.value == "loglik":
+            raise self.text.error(second.start, third.end, "There is no `-=`. Write loglik += -(...).")
         left = right = self.expression()
         kind = self.peek().kind
         if kind in ("~", "+=", "=", ":="):
@@ -173,6 +176,7 @@ class _Parser:
         if kind != "(":
             found = "the line ends" if value in ("", "\n") else f"found {value!r}"
             advice = " To go on over several lines, use brackets." if value == "\n" else ""
+            advice += f" {_ADVICE['~']}" * (kind == "~")
             raise self.text.error(start, end, f"Expected a value, but {found}.{advice}")
         items = self.items(")")
         if len(items) != 1:

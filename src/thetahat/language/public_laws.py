@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from thetahat.distributions.base import Distribution
+from thetahat.distributions.family import Family
 from thetahat.errors import ModelError
-from thetahat.graph import Expr, column, constant, evaluate
+from thetahat.graph import Expr, as_expr, column, constant, evaluate
 from thetahat.language.model import Law
 from thetahat.language.tracing import Traced, elementwise
 from thetahat.language.vocabulary import LAW_FUNCTIONS
@@ -72,11 +73,12 @@ class PublicLaw:
                 return value
 
             return elementwise(tape, record, *leaves)
+        if any(isinstance(leaf, Expr) for leaf in leaves):  # within the formulas of a user's family
+            return _build(template, method, len(y), tuple(map(as_expr, leaves)))[1]
         # A geometric law's start must be a constant, and a covariance matrix symmetric in its symbols.
         keys = [x if isinstance(x, float) else str(place) for place, x in enumerate(leaves)]
         exprs = [
-            constant(x) if isinstance(x, int) else column(f"`{keys.index(key)}")
-            for x, key in zip(leaves, keys)
+            constant(x) if type(x) is int else column(f"`{keys.index(key)}") for x, key in zip(leaves, keys)
         ]
         result = evaluate([_build(template, method, len(y), tuple(exprs))[1]], dict(zip(exprs, leaves)))[0]
         shape = np.broadcast_shapes(*map(np.shape, leaves))
@@ -88,6 +90,9 @@ def public_law(family: type[Distribution]) -> type[PublicLaw]:
     """Return the class that users call for a distribution."""
     members = {"family": family, "__doc__": family.__doc__, "__module__": "thetahat"}
     return type(family.__name__, (PublicLaw,), members)
+
+
+Family.for_values = public_law
 
 
 @dataclass(frozen=True)

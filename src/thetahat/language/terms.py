@@ -40,6 +40,8 @@ class Formula:
             self.variables.setdefault(_name(node), node)
             self._uses[_name(node)] += 1
             return 1
+        if node.kind == "text":
+            raise node.error("A formula is not in quotes; a name that is no identifier goes in backticks.")
         if node.kind != "chain" or not set(node.operators) <= {"+", "-", "*", "/", ":", "**", "^"}:
             raise node.error(
                 f"A formula has no arithmetic or comparisons of its own. Write I({term.source})."
