@@ -196,9 +196,10 @@ def test_zorn_study():
 
 
 def test_signal_plus_noise_study(capsys):
-    study = run("signal-plus-noise-study", reps=200)["sampling"]
+    study = run("signal-plus-noise-study")["sampling"]
     printed = capsys.readouterr().out
     for name, limit in zip(["mle", "pseudo MLE", "moments"], signal_variances(0.3, 0.9)):
-        # A variance from 200 replicates has a relative error of sqrt(2/200) = 10%; allow three of those.
-        assert study.n * study.table.loc[(name, "theta"), "sd"] ** 2 == approx(limit, rel=0.3)
+        # A variance from 2,000 replicates has a relative error of sqrt(2/2000) = 3.2%; allow three of those.
+        assert study.n * study.table.loc[(name, "theta"), "sd"] ** 2 == approx(limit, rel=0.095)
+        assert 0.93 < study.table.loc[(name, "theta"), "coverage"] < 0.97
         assert f" {limit:.3f}\n" in printed

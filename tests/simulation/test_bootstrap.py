@@ -167,3 +167,40 @@ def test_a_fixed_parameter_has_no_summary():
 def test_refusals(model, options, call, reason):
     with pytest.raises(th.ModelError, match=reason):
         th.fit(model, DATA, **options).bootstrap(**call)
+
+
+def lawless_data():
+    rng = np.random.default_rng(2)
+    return {"z": rng.normal(size=80), "y": rng.normal(size=80)}
+
+
+def test_a_formula_in_earlier_estimates_varies_with_them():
+    boot = th.fit(["y ~ Normal(m, s)", "twice := 2 * m"], lawless_data()).bootstrap(20, "parametric")
+    assert boot.se["twice"] == pytest.approx(2 * boot.se["m"])
+
+
+def test_a_bootstrap_test_refuses_a_stage_that_draws_would_not_move():
+    fit = th.fit(["m := mean(z)", "y ~ Normal(m + shift, s)"], lawless_data())
+    with pytest.raises(th.ModelError, match="never vary"):
+        fit.test("shift == 0", "bootstrap")
+
+
+def test_draws_say_which_averaged_columns_they_hold_fixed():
+    fit = th.fit(["c := mean(z * y)", "y ~ Normal(c + shift, s)"], lawless_data())
+    with pytest.warns(th.FitWarning, match="No `~` statement mentions 'z'"):
+        fit.bootstrap(10, "parametric")
+    with pytest.warns(th.FitWarning, match="No `~` statement mentions 'z'"):
+        fit.test("shift == 0", "bootstrap", reps=10)
+    with pytest.warns(th.FitWarning, match="No `~` statement mentions 'z'"):
+        th.fit(["c := mean(z * y)", "y ~ Normal(c + shift, s)"], lawless_data(), cov="expected")
+
+
+def test_firth_replicates_that_lack_a_level_are_unidentified_even_alone_in_a_block(monkeypatch):
+    data = {"g": [*"aaaaabbbbbc"], "y": [0, 1, 1, 0, 1, 0, 0, 1, 0, 1, 1]}
+    fit = th.fit("y ~ Bernoulli(logistic(linear(C(g))))", data, penalty="firth")
+    for size in (1, 16):
+        monkeypatch.setattr("thetahat.simulation.blocks._MOST_SEARCHED", size)
+        monkeypatch.setattr("thetahat.simulation.blocks._MOST_IN_BLOCK", size)
+        with pytest.warns(th.FitWarning, match="no finite estimate"):
+            counts = fit.bootstrap(10).counts
+        assert counts["unidentified"] > 0 == counts["failed"]

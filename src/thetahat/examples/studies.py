@@ -47,10 +47,10 @@ def zorn_study(reps: int = 200) -> dict[str, Study]:
     return {f"alpha-{alpha}": study for alpha, study in studies.items()}
 
 
-def signal_plus_noise_study(reps: int = 300) -> dict[str, Study]:
+def signal_plus_noise_study(reps: int = 2000) -> dict[str, Study]:
     say("""A weak Poisson signal in binomial noise, estimated three ways: by the full MLE; by the pseudo MLE,
         which takes p from the moments; and by moments alone.""")
-    truth, n = {"theta": 0.3, "p": 0.9}, 250
+    truth, n = {"theta": 0.3, "p": 0.9}, 2000
     study = th.study(MODEL, truth, n, reps=reps, estimators={"mle": MODEL, **ESTIMATORS}, seed=1)
     show(study)
 

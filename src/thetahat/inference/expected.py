@@ -1,22 +1,23 @@
 """The expected covariance of any stages (Gong and Samaniego 1981): their sandwich over the population."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.errors import ModelError
+from thetahat.errors import FitWarning, ModelError
 from thetahat.estimation.equations import balanced_inverse, equation_rows
 from thetahat.estimation.objective import derivatives_at
 from thetahat.estimation.plan import plan_of
 from thetahat.estimation.results import Estimates
 from thetahat.estimation.rowsums import summed_jacobian
 from thetahat.estimation.run import Run, Step
-from thetahat.estimation.sequence import symbols_in
 from thetahat.estimation.task import Task
 from thetahat.graph import ops, postorder
 from thetahat.inference.joint import law_key, margins_of, outcomes, stated_terms
+from thetahat.inference.lawless import lawless_notes, require_varying_stages
 from thetahat.inference.linking import linked_covariance
 from thetahat.inference.links import score_products
 from thetahat.inference.population import population
@@ -30,14 +31,9 @@ _CORNERS = (ops.less, ops.less_equal, ops.absolute, ops.sign, ops.floor, ops.min
 def expected_covariance(run: Run) -> Array:
     """Return (R, P, P), with every sum over rows replaced by its expectation under the fitted laws."""
     terms = stated_terms(run.model, 'cov="expected"')
-    drawn = {symbol for term in terms for symbol in outcomes(term)}
-    for step in run.random_steps:
-        used = symbols_in(step.task.stage)
-        if any(symbol.varies for symbol in used) and drawn.isdisjoint(used):
-            raise ModelError(
-                f'cov="expected" needs a law for the columns in `{step.task.stage.source}`, and the model '
-                'gives none. Use cov="sandwich".'
-            )
+    require_varying_stages(run, 'cov="expected"', 'Use cov="sandwich".')
+    for note in lawless_notes(run.model):
+        warnings.warn(f'{note} If so, use cov="sandwich".', FitWarning, stacklevel=4)
     matrices = np.full((*run.values.shape, run.values.shape[1]), np.nan)
     for replicate in np.flatnonzero(np.isfinite(run.values).all(axis=1)).tolist():
         point = dict(zip(run.model.parameters, run.points[replicate]))

@@ -11,14 +11,14 @@ from scipy.special import ndtr, ndtri
 
 from thetahat.arrays import Array, Mask
 from thetahat.errors import FitWarning, ModelError
-from thetahat.estimation.run import Run
-from thetahat.estimation.sequence import symbols_in
+from thetahat.estimation.run import Run, Settings
 from thetahat.graph import Expr
+from thetahat.inference.lawless import lawless_notes, require_varying_stages
 from thetahat.inference.result import Result
 from thetahat.language.sample import Sample
 from thetahat.language.tokens import listing
 from thetahat.simulation.blocks import Blocks, Progress
-from thetahat.simulation.draws import drawn_columns, drawn_sample, expanded, names_in
+from thetahat.simulation.draws import drawn_sample, expanded
 from thetahat.simulation.replicates import Estimator, Replicates, starts_from
 from thetahat.simulation.resampling import Jackknife, Resampler
 
@@ -116,7 +116,7 @@ class Resampled:
             )
         if self.replicates.refusal:
             found.append(f"Some replicates' data were refused. In the first: {self.replicates.refusal}")
-        return found
+        return found + (lawless_notes(self.run.model) if self.scheme == "parametric" else [])
 
 
 def quantiles(ordered: Array, levels: Array) -> Array:
@@ -166,16 +166,21 @@ def _estimator(run: Run) -> Estimator:
     return Estimator(run.model, replace(run.settings, start=start))
 
 
-def _with_new_plugin(estimator: Estimator, rng: np.random.Generator, count: int) -> Estimator:
-    settings = estimator.settings
+def with_new_plugin(settings: Settings, rng: np.random.Generator, count: int) -> Settings:
+    """Return the settings with `count` draws of their plug-in, if they have one."""
     if (plugin := settings.plugin) is None:
-        return estimator
+        return settings
     # On the scale of correlations, so that small variances are not lost beside large ones.
     sd = np.sqrt(plugin.covariance.diagonal())
     levels, axes = np.linalg.eigh(plugin.covariance / np.outer(*[np.where(sd > 0, sd, 1)] * 2))
     errors = sd * (rng.standard_normal((count, len(sd))) * np.sqrt(np.maximum(levels, 0)) @ axes.T)
-    plugin = replace(plugin, values=plugin.values + errors, points=plugin.points + errors)
-    return replace(estimator, settings=replace(settings, plugin=plugin))
+    return replace(
+        settings, plugin=replace(plugin, values=plugin.values + errors, points=plugin.points + errors)
+    )
+
+
+def _replugged(estimator: Estimator, rng: np.random.Generator, count: int) -> Estimator:
+    return replace(estimator, settings=with_new_plugin(estimator.settings, rng, count))
 
 
 def _data_of(run: Run) -> Sample:
@@ -190,26 +195,20 @@ class _Rows:
 
     def __call__(self, rng: np.random.Generator, block: range) -> Replicates:
         sample = self.resampler.resampled(rng, len(block))
-        return _with_new_plugin(self.estimator, rng, len(block)).on_valid(sample)
+        return _replugged(self.estimator, rng, len(block)).on_valid(sample)
 
 
 class _Parametric:
     def __init__(self, run: Run) -> None:
-        model, drawn = run.model, drawn_columns(run.model)
         if run.sample.clusters is not None:
             raise ModelError(
                 'The model draws independent rows, so it cannot honour cluster=. Use kind="rows".'
             )
-        for step in run.random_steps:
-            if names_in(model, symbols_in(step.task.stage)).isdisjoint(drawn):
-                raise ModelError(
-                    f"The model gives no law for the columns of `{step.task.stage.source}`, so its estimate "
-                    'would never vary. Use kind="rows".'
-                )
+        require_varying_stages(run, "Simulation", 'Use kind="rows".')
         self.parameters, self.estimator = fitted_parameters(run), _estimator(run)
         self.sample = expanded(_data_of(run))
-        self.blocks = Blocks.for_models([model], self.sample.size)
+        self.blocks = Blocks.for_models([run.model], self.sample.size)
 
     def __call__(self, rng: np.random.Generator, block: range) -> Replicates:
         sample = drawn_sample(self.estimator.model, self.sample, self.parameters, rng, len(block))
-        return _with_new_plugin(self.estimator, rng, len(block)).on(sample)
+        return _replugged(self.estimator, rng, len(block)).on(sample)

@@ -11,6 +11,7 @@ from thetahat.errors import ModelError
 from thetahat.estimation.supplied import by_symbol, check_ranges
 from thetahat.graph import PARAMETER, Expr, symbols_of
 from thetahat.inference.joint import joint_model, stated_terms
+from thetahat.inference.lawless import names_in
 from thetahat.language.binding import bind
 from thetahat.language.model import Model
 from thetahat.language.names import stages_of
@@ -18,7 +19,7 @@ from thetahat.language.needs import inputs_of
 from thetahat.language.reading import read_model
 from thetahat.language.sample import Sample
 from thetahat.language.tokens import listing
-from thetahat.simulation.draws import derived_columns, drawn_columns, drawn_sample, names_in, recipes_of
+from thetahat.simulation.draws import derived_columns, drawn_columns, drawn_sample, recipes_of
 
 _PILOT_CELLS, _MOST_PILOTS = 1 << 15, 256
 

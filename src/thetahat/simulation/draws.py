@@ -1,6 +1,6 @@
 """New outcomes from the law that a model's `~` statements state."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -13,8 +13,8 @@ from thetahat.errors import ModelError
 from thetahat.graph import ZERO, Expr, Values, column, evaluate, ops
 from thetahat.inference.inversion import solved
 from thetahat.inference.joint import law_key, margins_of, stated_terms
+from thetahat.inference.lawless import names_in
 from thetahat.language.model import Law, Levels, Model, Term
-from thetahat.language.needs import inputs_of
 from thetahat.language.sample import Sample
 
 MOST_ROWS = 100_000_000
@@ -105,11 +105,6 @@ def derived_columns(
             parts[:, finite] = basis.compute(inputs[finite]).T
             found.update(zip(basis.symbols, parts))
     return found
-
-
-def names_in(model: Model, symbols: Iterable[Expr]) -> set[str]:
-    """Return the table's columns from which some symbols are made."""
-    return {model.sources[symbol].name for symbol in inputs_of(model, symbols) if symbol in model.sources}
 
 
 @lru_cache(maxsize=128)

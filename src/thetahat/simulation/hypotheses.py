@@ -11,9 +11,12 @@ from thetahat.estimation.batches import task_among
 from thetahat.estimation.sequence import estimate
 from thetahat.estimation.surface import Surface
 from thetahat.inference.hypotheses import SINGULAR, Null, Outcome
+from thetahat.inference.lawless import lawless_notes, require_varying_stages
 from thetahat.inference.restricted import NullFit
 from thetahat.simulation.blocks import Blocks, Progress
+from thetahat.simulation.bootstrap import with_new_plugin
 from thetahat.simulation.draws import drawn_sample, expanded, recipes_of
+from thetahat.simulation.merging import merged
 
 _BLOCK = 50  # each replicate is climbed from many starts
 
@@ -25,6 +28,7 @@ def _obstacle(null: Null) -> str | None:
         return "Draws from the model would ignore the clusters or the sampling weights."
     try:
         recipes_of(run.model)
+        require_varying_stages(run, "Simulation")
     except ModelError as error:
         return str(error)
     return None
@@ -63,6 +67,7 @@ def _bootstrap(null: Null, reps: int, seed: int, progress: Progress) -> Outcome:
     if lost := reps - len(usable):
         remarks = found.warnings if lost > reps / 20 else found.notes
         remarks.append(f"{lost:,} more samples had no finite maximum, and are left out.")
+    found.warnings.extend(lawless_notes(run.model))
     return null.annotated(found)
 
 
@@ -71,12 +76,8 @@ def _statistics(null: Null, rng: np.random.Generator, block: range) -> Array:
     peak, count = null.peak, len(block)
     run, truth = peak.result.run, null.fit.parameters[0]
     parameters = dict(zip(run.model.parameters, peak.result.points)) | dict(zip(peak.step.task.free, truth))
-    settings = replace(run.settings, start={})
-    if (plugin := settings.plugin) is not None:
-        errors = rng.multivariate_normal(np.zeros(len(plugin.covariance)), plugin.covariance, count)
-        plugin = replace(plugin, values=plugin.values + errors, points=plugin.points + errors)
-        settings = replace(settings, plugin=plugin)
-    sample = drawn_sample(run.model, run.sample, parameters, rng, count)
+    settings = with_new_plugin(replace(run.settings, start={}), rng, count)
+    sample = merged(run.model, drawn_sample(run.model, run.sample, parameters, rng, count))
     step = estimate(run.model, sample, settings).steps[run.steps.index(peak.step)]
     assert step.estimates.loglik is not None
     live, statistics = np.isfinite(step.estimates.loglik), np.full(count, np.nan)

@@ -17,6 +17,7 @@ from thetahat.estimation.sequence import estimate
 from thetahat.inference.conditions.site import MOST_CURVED, STEP, Finding, Site, judged, whitening
 from thetahat.inference.links import score_products
 from thetahat.simulation.draws import drawn_sample
+from thetahat.simulation.merging import merged
 from thetahat.simulation.replicates import starts_from
 from thetahat.simulation.sequential import sequential_pvalue
 
@@ -104,7 +105,7 @@ def _replicates(site: Site, rng: np.random.Generator, count: int) -> Array:
     parameters = dict(zip(result.model.parameters, result.points))
     sample = drawn_sample(result.model, run.steps[0].task.sample, parameters, rng, count)
     settings = replace(run.settings, start=starts_from(result.model, parameters, run.settings.fixed))
-    return _distance(_ratios(estimate(result.model, sample, settings).steps[-1]))
+    return _distance(_ratios(estimate(result.model, merged(result.model, sample), settings).steps[-1]))
 
 
 def _resampled_pvalue(site: Site, rng: np.random.Generator) -> float:

@@ -16,6 +16,7 @@ from thetahat.language.checks import check_stage
 from thetahat.language.model import Equations, Likelihood, Model, OpaqueLikelihood
 from thetahat.language.needs import unmet_needs
 from thetahat.language.sample import Sample
+from thetahat.simulation.merging import merged, stacked
 
 _CODES = {status: code for code, status in enumerate(STATUSES)}
 
@@ -73,9 +74,10 @@ class Estimator:
 
     def on(self, sample: Sample) -> Replicates:
         """Fit the replicates whose data pass the checks of a single fit, which a batch does not run."""
+        sample = merged(self.model, sample)
         if self._refusal(sample) is None:
             return self.on_valid(sample)
-        refusals = [self._refusal(sample.replicate(which)) for which in range(sample.replicates)]
+        refusals = [self._refusal(lone(sample, which)) for which in range(sample.replicates)]
         kept = np.flatnonzero([refusal is None for refusal in refusals])
         whole = Replicates.blank(sample.replicates, len(self.model.parameters))
         if len(kept):
@@ -83,6 +85,7 @@ class Estimator:
         return replace(whole, refusal=next(filter(None, refusals), None))
 
     def on_valid(self, sample: Sample) -> Replicates:
+        sample = lone(sample, 0) if sample.replicates == 1 else sample
         try:
             run = estimate(self.model, sample, self.settings)
         except DataError as error:
@@ -95,17 +98,17 @@ class Estimator:
         found = Replicates(values, np.where(np.isfinite(values), self.errors(run), np.nan), codes)
         if sample.replicates > 1:
             # A fit of its own searches more widely, and is not troubled by the rows that were not drawn.
-            for lone in np.flatnonzero(codes == _CODES["failed"])[:, None]:
-                found.put(lone, self._among(sample, lone))
+            for place in np.flatnonzero(codes == _CODES["failed"])[:, None]:
+                found.put(place, self._among(sample, place))
         return found
 
     def errors(self, run: Run) -> Array:
         return np.full(run.values.shape, np.nan)
 
     def _refusal(self, sample: Sample) -> str | None:
-        shape = sample.replicates, sample.size
-        columns = {symbol: np.broadcast_to(x, shape).ravel() for symbol, x in sample.columns.items()}
-        rows = Sample(columns, sample.replicates * sample.size)
+        rows = stacked(sample) if any(x.ndim == 2 for x in sample.columns.values()) else sample
+        columns = rows.columns
+        rows = Sample(columns, rows.size)
         for faults in unmet_needs(self.model, columns):
             for symbol, _ in faults:
                 return f"{symbol.name!r} is missing, infinite or of an unknown level in rows that need it."
@@ -127,11 +130,18 @@ class Estimator:
         return replace(self, settings=settings).on_valid(among(sample, chosen))
 
 
+def lone(sample: Sample, which: int) -> Sample:
+    """Return one replicate, without the rows that it does not hold."""
+    one = sample.replicate(which)
+    return (
+        one if one.frequencies is None or one.frequencies.all() else one.take(np.flatnonzero(one.frequencies))
+    )
+
+
 def among(sample: Sample, chosen: Indices) -> Sample:
     """Return some of a sample's replicates."""
     if len(chosen) == 1:
-        one = sample.replicate(int(chosen[0]))
-        return one if one.frequencies is None else one.take(np.flatnonzero(one.frequencies))
+        return lone(sample, int(chosen[0]))
 
     def pick(values: Array) -> Array:
         return values if values.ndim == 1 else values[chosen]

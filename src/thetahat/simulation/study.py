@@ -18,7 +18,7 @@ from thetahat.language.sample import Sample
 from thetahat.simulation.blocks import Blocks, Progress
 from thetahat.simulation.bootstrap import resample
 from thetahat.simulation.design import Design
-from thetahat.simulation.replicates import Estimator, Replicates, starts_from
+from thetahat.simulation.replicates import Estimator, Replicates, lone, starts_from
 
 _INNER_REPS = 200  # of the bootstrap within each replicate
 
@@ -37,7 +37,7 @@ class Contender(Estimator):
         errors = np.full(run.values.shape, np.nan)
         if self.asked is not None:  # it costs hundreds of times as much, so it is never the default
             for which in np.flatnonzero(run.regular.any(axis=1)).tolist():
-                one = estimate(self.model, run.steps[0].task.sample.replicate(which), self.settings)
+                one = estimate(self.model, lone(run.steps[0].task.sample, which), self.settings)
                 inner = resample(one, _INNER_REPS, "rows", self.settings.seed).covariance
                 errors[which] = np.sqrt(masked(one, inner[None])[0].diagonal())
         return errors
