@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -16,7 +15,7 @@ from scipy.special import softmax
 from thetahat.api.families import SLOW_IF_CENSORED, choose_families
 from thetahat.api.fit import Fit
 from thetahat.api.fitting import fit
-from thetahat.api.options import read_seed
+from thetahat.api.options import read_count, read_seed
 from thetahat.data import Table, as_table
 from thetahat.data.memory import list_names
 from thetahat.errors import DataError, FitWarning, ModelError
@@ -143,8 +142,7 @@ def fit_distributions(
         missing: "drop" leaves out rows with a gap, which are otherwise an error.
         seed: the same seed gives the same p-values.
     """
-    if not (isinstance(reps, Integral) and 0 <= reps <= _MOST_REPS):
-        raise ModelError(f"reps= must be a whole number from 0 to {_MOST_REPS:,}, not {reps!r}.")
+    reps = read_count("reps", reps, 0, _MOST_REPS)
     options = {"left": left, "right": right, "weights": weights}
     table, column, names = _columns(
         x, column, {key: each for key, each in options.items() if each is not None}

@@ -10,7 +10,7 @@ from thetahat.estimation.results import Diagnosis, Maximum, Status
 from thetahat.inference.result import Result
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
     from concurrent.futures import Executor
     from os import PathLike
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from thetahat.api.inference import Derived, Profile, Region, Test
     from thetahat.api.iteration import IteratedFit
     from thetahat.api.replicates import Bootstrap
+
+_MOST_SWEEPS = 10_000_000
 
 
 @lru_cache(maxsize=64)
@@ -94,9 +96,10 @@ class Fit:
     def iterate(self, max_sweeps: int = 2000) -> IteratedFit:
         """Maximise over the earlier and the last stage's parameters in turn, and return the full MLE."""
         from thetahat.api.iteration import IteratedFit
+        from thetahat.api.options import read_count
         from thetahat.inference.iterate import iterate
 
-        found = iterate(self._result, max_sweeps)
+        found = iterate(self._result, read_count("max_sweeps", max_sweeps, 0, _MOST_SWEEPS))
         found.mle.warn()
         return IteratedFit(found.mle, found)
 
@@ -149,7 +152,7 @@ class Fit:
 
         return conf_int(self._result, level, method, params)
 
-    def derive(self, expressions: str | Sequence[str], level: float = 0.95) -> Derived:
+    def derive(self, expressions: str | Sequence[str] | Mapping[str, str], level: float = 0.95) -> Derived:
         """Estimate functions of the parameters, with standard errors by the delta method."""
         from thetahat.api.inference import derive
 
@@ -193,11 +196,11 @@ class Fit:
 
         return bootstrap(self._result, reps, kind, seed, executor)
 
-    def simulate(self, data: Any = None, *, seed: int | None = None) -> pd.DataFrame:
-        """Return new outcomes drawn from the fit, for its own covariates or those in `data`."""
+    def simulate(self, data: Any = None, *, n: int | None = None, seed: int | None = None) -> pd.DataFrame:
+        """Return new outcomes, for the fit's own covariates or those in `data`; or `n` rows, if it has none."""
         from thetahat.api.simulation import simulate_fit
 
-        return simulate_fit(self._result, data, seed)
+        return simulate_fit(self._result, data, n, seed)
 
     def predict(
         self, new: Any = None, what: str | None = None, *, quantile: float | None = None, level: float = 0.95

@@ -26,6 +26,7 @@ from thetahat.language.reading import mentioned_names, observed_names, read_mode
 from thetahat.language.sample import Sample
 from thetahat.language.tokens import listing
 from thetahat.partitions import PartitionedTable, bind_partitions, open_table, read_against, refusal
+from thetahat.report.progress import progress_bar
 
 _LARGE = 10_000  # rows times parameters, from which BLAS might start threads of its own
 
@@ -107,9 +108,11 @@ def fit(
             model, table, size - table.size, options, run, kind, matrix, None if naive is None else naive[0]
         )
         if resampled:
-            from thetahat.simulation.bootstrap import bootstrap_covariance
+            from thetahat.simulation.bootstrap import COVARIANCE_REPS, bootstrap_covariance
 
-            result = replace(result, covariance=masked(run, bootstrap_covariance(result)[None])[0])
+            with progress_bar("Bootstrap", COVARIANCE_REPS) as progress:
+                matrix = bootstrap_covariance(result, progress)
+            result = replace(result, covariance=masked(run, matrix[None])[0])
     result = result if kind == "hessian" else _with_gaps_explained(result)
     if partitioned:
         _ = result.nobs  # counted now, while the partitions are at hand

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from thetahat.api.options import one_of, read_seed
+from thetahat.api.options import one_of, read_count, read_seed, read_share
 from thetahat.arrays import Array
 from thetahat.errors import FitWarning, ModelError
 from thetahat.estimation.diagnoses.words import listed
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _INTERVAL_REPLICATES, _TEST_REPLICATES, _MOST_REPLICATES = 2000, 499, 1_000_000
+_LIKELY_ALPHA = 0.1  # statsmodels takes 1 - level in the same place
 _TITLES = {
     "lr": "Likelihood-ratio test",
     "wald": "Wald test",
@@ -45,7 +45,9 @@ _TITLES = {
 
 def conf_int(result: Result, level: float, method: str, params: str | Sequence[str] | None) -> pd.DataFrame:
     """The method is the columns' name, so that it prints; `attrs["remarks"]` has more, by parameter."""
-    level, method = _level(level), one_of("method", method, ("wald", "profile", "bootstrap"))
+    level, method = read_share("level", level), one_of("method", method, ("wald", "profile", "bootstrap"))
+    if level <= _LIKELY_ALPHA:
+        _warn([f"level={level:g} asks for a {_percent(level)} interval. Did you mean level={1 - level:g}?"])
     names = list(result.names) if params is None else _texts("params=", params)
     places = list(range(len(names))) if params is None else [_place(result, name) for name in names]
     if method == "bootstrap":
@@ -120,14 +122,16 @@ class Derived:
         return f"Delta method, with {_percent(self.level)} Wald intervals\n{table}"
 
 
-def derive(result: Result, expressions: str | Sequence[str], level: float) -> Derived:
-    level, texts = _level(level), _texts("derive", expressions)
+def derive(result: Result, expressions: str | Sequence[str] | Mapping[str, str], level: float) -> Derived:
+    level = read_share("level", level)
+    texts = _texts("derive", list(expressions.values()) if isinstance(expressions, Mapping) else expressions)
+    names = list(expressions) if isinstance(expressions, Mapping) else texts
     exprs = [read_expression(text, result.model) for text in texts]
     for text, expr in zip(texts, exprs):
         if expr.varies:
             raise ModelError(f"{text!r} depends on the data. For a value in each row, use predict(what=...).")
     with _computing():
-        return Derived(texts, *delta(result, exprs), isinstance(expressions, str), level)
+        return Derived(names, *delta(result, exprs), isinstance(expressions, str), level)
 
 
 @dataclass(frozen=True, repr=False)
@@ -164,8 +168,8 @@ def test(
     method = one_of("method", method, tuple(_TITLES)) if method is not None else "lr" if step else "wald"
     if method in ("wald", "score") and (reps is not None or seed is not None):
         raise ModelError(f"reps= and seed= are for a bootstrap, which the {method} test does not use.")
-    if reps is not None and not (isinstance(reps, numbers.Integral) and 2 <= reps <= _MOST_REPLICATES):
-        raise ModelError(f"reps= takes a whole number from 2 to {_MOST_REPLICATES:,}, not {reps!r}.")
+    count = _TEST_REPLICATES if reps is None else read_count("reps", reps, 2, _MOST_REPLICATES)
+    seed = result.run.settings.seed if seed is None else read_seed(seed)
     with _computing():
         if method == "wald":
             found = wald_test(result, equations, step)
@@ -176,9 +180,9 @@ def test(
         else:
             from thetahat.simulation.hypotheses import ratio_test
 
-            null, count = Null(result, step, equations), reps or _TEST_REPLICATES
+            null = Null(result, step, equations)
             with progress_bar("Bootstrap test", count) as progress:
-                simulated, found = ratio_test(null, count, read_seed(seed), progress, simulate=method != "lr")
+                simulated, found = ratio_test(null, count, seed, progress, simulate=method != "lr")
             method = "bootstrap" if simulated else "lr"
     _warn(found.warnings)
     notes = (*found.notes, *found.warnings)
@@ -226,7 +230,7 @@ class Profile:
 
 
 def profile(result: Result, name: str, level: float) -> Profile:
-    level, place = _level(level), _place(result, name)
+    level, place = read_share("level", level), _place(result, name)
     with _computing():
         found, curve = profile_curve(result, place, level)
     method = _method(result, found.remarks.get(name, ""))
@@ -270,7 +274,9 @@ class Region:
 
 def region(result: Result, first: str, second: str, levels: float | Sequence[float]) -> Region:
     places = [_place(result, first), _place(result, second)]
-    chosen = sorted({_level(level) for level in (levels if isinstance(levels, Iterable) else [levels])})
+    chosen = sorted(
+        {read_share("level", level) for level in (levels if isinstance(levels, Iterable) else [levels])}
+    )
     if first == second or not chosen:
         raise ModelError("A region needs two different parameters and at least one level.")
     with _computing():
@@ -297,16 +303,10 @@ def _lines(*lines: str) -> str:
 
 
 def _texts(what: str, given: object) -> list[str]:
-    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
     if not texts or not all(isinstance(text, str) for text in texts):
         raise ModelError(f"{what} takes a text or a list of texts, not {given!r}.")
     return [str(text) for text in texts]
-
-
-def _level(level: object) -> float:
-    if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
-        raise ModelError(f"A confidence level lies between 0 and 1, as 0.95 does, but this is {level!r}.")
-    return float(level)
 
 
 def _percent(level: float) -> str:

@@ -4,6 +4,8 @@ import numbers
 from collections.abc import Mapping
 from typing import TypeVar
 
+import numpy as np
+
 from thetahat.errors import ModelError
 from thetahat.estimation.run import Plugin, Settings
 from thetahat.estimation.supplied import by_symbol, check_ranges
@@ -20,6 +22,21 @@ def one_of(option: str, value: object, choices: tuple[_Choice, ...]) -> _Choice:
             return choice
     near = suggestion(value, choices) if isinstance(value, str) else ""
     raise ModelError(f"{option}= takes {' or '.join(map(repr, choices))}, not {value!r}.{near}")
+
+
+def read_count(option: str, value: object, least: int, most: int) -> int:
+    """A whole float, such as 1e4, counts too."""
+    real = float(value) if isinstance(value, numbers.Real) and not isinstance(value, bool) else np.nan
+    if real.is_integer() and least <= real <= most:
+        return int(real)
+    shown = repr(value) if np.isscalar(value) else f"a {type(value).__name__}"
+    raise ModelError(f"{option}= takes a whole number from {least} to {most:,}, not {shown}.")
+
+
+def read_share(option: str, value: object) -> float:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
+        raise ModelError(f"{option}= takes a number between 0 and 1, such as 0.95, not {value!r}.")
+    return float(value)
 
 
 def read_seed(seed: object) -> int:

@@ -2,27 +2,40 @@
 
 from __future__ import annotations
 
-from numbers import Real
+from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from thetahat.api.options import read_seed
-from thetahat.data import as_table
-from thetahat.errors import ModelError
+from thetahat.api.options import read_seed, read_share
+from thetahat.data import Table, as_table
 from thetahat.inference import prediction
 from thetahat.inference.bands import FIELDS
-from thetahat.inference.outcomes import labels_of
+from thetahat.inference.outcomes import labels_of, stated_laws
 from thetahat.inference.residuals import quantile_residuals
 from thetahat.inference.result import Result
+from thetahat.language.model import Model
+
+
+def new_rows(new: Any, model: Model, outcomes: Collection[str]) -> Table:
+    """Return a table of new data. Single values by name are one row, and a bare column is the one covariate."""
+    names = list(dict.fromkeys(source.name for source in model.sources.values()))
+    covariates = [name for name in names if name not in outcomes]
+    if isinstance(new, pd.Series) and new.index.isin(names).any():
+        new = new.to_dict()
+    if isinstance(new, Mapping) and all(map(np.isscalar, new.values())):
+        new = {name: [value] for name, value in new.items()}
+    return as_table(new, wanted=lambda: names, observed=lambda: covariates)
 
 
 def predict(result: Result, new: Any, what: str | None, quantile: float | None, level: float) -> pd.DataFrame:
-    for name, share in {"level": level, **({} if quantile is None else {"quantile": quantile})}.items():
-        if not (isinstance(share, Real) and 0 < share < 1):
-            raise ModelError(f"{name}= must be a number between 0 and 1, not {share!r}.")
-    names = [source.name for source in result.model.sources.values()]
-    table = result.table if new is None else as_table(new, wanted=lambda: names)
+    level, quantile = (
+        read_share("level", level),
+        None if quantile is None else read_share("quantile", quantile),
+    )
+    outcomes = {name for law, _ in stated_laws(result) for name in law.outcomes}
+    table = result.table if new is None else new_rows(new, result.model, outcomes)
     found, index = prediction.predict(result, table, what, quantile, level), labels_of(table)
     if len(found.bands) == 1:
         return pd.DataFrame(next(iter(found.bands.values())), index, pd.Index(FIELDS, name=found.title))

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from thetahat.api.options import one_of
+from thetahat.api.options import one_of, read_share
 from thetahat.arrays import Array
-from thetahat.errors import ModelError
 from thetahat.estimation.results import STATUSES, Status
 from thetahat.report.tables import printable, text_table
 from thetahat.simulation.bootstrap import Resampled
@@ -24,12 +22,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PRINTED = ("truth", "mean", "bias", "sd", "mean_se", "rmse", "coverage")
-
-
-def read_level(level: object) -> float:
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise ModelError(f"level= must be a number between 0 and 1, not {level!r}.")
-    return float(level)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,8 +78,10 @@ class Bootstrap:
         """Return the `lower` and `upper` ends of percentile, or bias-corrected and accelerated, intervals."""
         import pandas as pd
 
-        ends = self._found.interval(read_level(level), one_of("method", method, ("percentile", "bca")))
-        return pd.DataFrame(ends, self._names(), ["lower", "upper"])
+        level, method = read_share("level", level), one_of("method", method, ("percentile", "bca"))
+        title = f"{100 * level:.10g}% bootstrap, {'BCa' if method == 'bca' else method}"
+        columns = pd.Index(["lower", "upper"], name=title)
+        return pd.DataFrame(self._found.interval(level, method), self._names(), columns)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each parameter, with the 95% percentile interval and the `finite` replicates."""
@@ -98,7 +92,7 @@ class Bootstrap:
         with np.errstate(invalid="ignore"):
             bias = found.replicates.values.sum(axis=0, where=found.finite) / finite - found.run.values[0]
         frame = pd.DataFrame({"estimate": found.run.values[0], "bias": bias, "se": self.se}, self._names())
-        return frame.join(self.conf_int()).assign(finite=finite)
+        return frame.join(self.conf_int().rename_axis(columns=None)).assign(finite=finite)
 
     def plot(self) -> Figure:
         """Return a figure of each parameter's replicates, with the estimate and the percentile interval."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from thetahat.api.options import one_of, read_seed, read_settings
-from thetahat.api.replicates import Bootstrap, Study, read_level
+from thetahat.api.options import one_of, read_count, read_seed, read_settings, read_share
+from thetahat.api.prediction import new_rows
+from thetahat.api.replicates import Bootstrap, Study
 from thetahat.data import Column, Table, as_table
 from thetahat.data.memory import frame_table
 from thetahat.errors import FitWarning, ModelError
@@ -50,11 +50,17 @@ def simulate(
     return _simulated(read_design(model, params, table), table, data, seed)
 
 
-def simulate_fit(result: Result, data: Any, seed: int | None) -> pd.DataFrame:
+def simulate_fit(result: Result, data: Any, n: int | None, seed: int | None) -> pd.DataFrame:
     model, table, weights = law_of(result.model), result.table, result.options.weights
     drawn, parameters = drawn_columns(model), fitted_parameters(result.run)
-    if data is not None:
-        table = as_table(data, wanted=lambda: [source.name for source in model.sources.values()])
+    if n is not None:
+        table = _covariates(n, data, [])
+        if covariates := sorted({source.name for source in model.sources.values()} - drawn.keys()):
+            raise ModelError(
+                f"The model has covariates, {listing(covariates)}, so give data= in place of n=."
+            )
+    elif data is not None:
+        table = new_rows(data, model, drawn)
     elif weights is not None:
         rows = expanded(bind(result.model, table, weights=weights)).rows
         assert rows is not None
@@ -66,7 +72,7 @@ def simulate_fit(result: Result, data: Any, seed: int | None) -> pd.DataFrame:
 def bootstrap(result: Result, reps: int, kind: str, seed: int | None, executor: Executor | None) -> Bootstrap:
     scheme: Scheme = one_of("kind", kind, get_args(Scheme))
     reps, seed = (
-        _count("reps", reps, 2, _MOST_REPS),
+        read_count("reps", reps, 2, _MOST_REPS),
         result.run.settings.seed if seed is None else read_seed(seed),
     )
     if result.status == "failed":
@@ -105,7 +111,7 @@ def study(
         executor: any `concurrent.futures` executor, to share the work among processes or machines.
         level: of the Wald intervals whose coverage is counted.
     """
-    reps, level, seed = _count("reps", reps, 2, _MOST_REPS), read_level(level), _seed(seed)
+    reps, level, seed = read_count("reps", reps, 2, _MOST_REPS), read_share("level", level), _seed(seed)
     if estimators is not None and not (isinstance(estimators, Mapping) and estimators):
         raise ModelError('estimators= takes one or more models by name, as in {"moments": "m := mean(x)"}.')
     given = {str(name): _options(name, value) for name, value in (estimators or {}).items()}
@@ -151,14 +157,8 @@ def _covariates(n: object, data: Any, specs: Iterable[object]) -> Table:
     if (n is None) == (data is None):
         raise ModelError("Give either n=, the number of rows, or data=, a table of covariates.")
     if data is None:
-        return frame_table([], np.asarray, range(_count("n", n, 1, MOST_ROWS)))
+        return frame_table([], np.asarray, range(read_count("n", n, 1, MOST_ROWS)))
     return as_table(data, wanted=lambda: [name for spec in specs for name in mentioned_names(spec)])
-
-
-def _count(option: str, value: object, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise ModelError(f"{option}= takes a whole number from {least} to {most:,}, not {value!r}.")
-    return int(value)
 
 
 def _seed(seed: object) -> int:

@@ -48,8 +48,6 @@ class Iteration:
 
 def iterate(result: Result, max_sweeps: int) -> Iteration:
     """Maximise the joint likelihood over the earlier stages' parameters and over the last one's, in turn."""
-    if not isinstance(max_sweeps, int) or max_sweeps < 0:
-        raise ModelError(f"max_sweeps takes a whole number of at least 0, not {max_sweeps!r}.")
     model, staged = _joint(result), dict(zip(result.model.parameters, result.points))
     start = {symbol: value for symbol, value in staged.items() if symbol not in result.run.settings.fixed}
     run = estimate(model, result.run.sample, replace(result.run.settings, start=start), result.table)
