@@ -11,7 +11,7 @@ import numpy as np
 from thetahat.distributions.formulas import larger, smaller
 from thetahat.graph import INF, ZERO, Expr, Operand, as_expr, constant, ops
 from thetahat.graph.expr import LARGEST, SUM
-from thetahat.graph.ops import _new_index, exp, hold, log, log1p, select, sqrt, where
+from thetahat.graph.ops import exp, hold, log, log1p, new_index, select, sqrt, where
 
 NEGLIGIBLE = 40.0  # a fall in a log integrand beyond which nothing is lost
 STEP = 1 / 10
@@ -26,7 +26,7 @@ Place: TypeAlias = tuple[Expr, ...]
 
 def largest_over(count: Operand, term: Callable[[Expr], Operand]) -> Expr:
     """Return the largest term(j) for j below `count`, or -inf for none. It is not differentiated."""
-    index = _new_index()
+    index = new_index()
     return LARGEST(term(index), index, count)
 
 
@@ -159,7 +159,7 @@ def integrate(
     peak = largest_over(pieces, lambda piece: largest_over(*rule(piece, step)[:2]))
 
     # Both sums run over the same indices, so that they share one loop.
-    piece, index = _new_index(), _new_index()
+    piece, index = new_index(), new_index()
     count, log_term, stretch = rule(piece, step)
     excess = log_term(index) - peak
     term = where(excess > -4 * NEGLIGIBLE, exp(excess), 0)

@@ -107,7 +107,7 @@ def total(terms: Iterable[Operand]) -> Expr:
     return level[0]
 
 
-def _new_index() -> Expr:
+def new_index() -> Expr:
     # Unique across processes too, so that a pickled loop can be nested in a new one.
     return intern(INDEX, (), uuid.uuid4().hex)
 
@@ -117,13 +117,13 @@ def sum_over(count: Operand, term: Callable[[Expr], Operand]) -> Expr:
 
     A count that is NaN or not positive gives 0. The caller keeps it finite and modest.
     """
-    index = _new_index()
+    index = new_index()
     return SUM(term(index), index, count)
 
 
 def log_sum_over(count: Operand, log_term: Callable[[Expr], Operand]) -> Expr:
     """Return the log of the sum of exp(log_term(j)) for j below `count`, without overflow or underflow."""
-    index = _new_index()
+    index = new_index()
     body = as_expr(log_term(index))
     peak = LARGEST(body, index, count)
     shift = where(abs(peak) < math.inf, peak, 0)
