@@ -251,3 +251,13 @@ read_table(io.BytesIO(b"x\\n1\\n")).column("x")
 print([m for m in ("narwhals", "pyarrow.csv", "pyarrow.parquet", "python_calamine") if m in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_a_sum_with_no_label_is_no_observation():
+    def column(*values):
+        return read_table(stream("x\n" + "".join(f"{value}\n" for value in values))).column("x").values
+
+    with pytest.raises(DataError, match=r"line 9\) is the sum"):
+        column(2.5, 3, "NA", 4, 3.5, 2, 5, 20)
+    for chance in [(2.5, 3, 4, 3.5, 2, 5, 21), (0, 1, 1, 0, 1, 1, 4), (1, 1, 2, 4, 8, 16, 32, 64), (7,)]:
+        assert column(*chance).tolist() == list(chance)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from thetahat.arrays import Indices
+from thetahat.arrays import Array, Indices
 from thetahat.data import cells as typed
 from thetahat.data.columns import to_column
 from thetahat.data.header import Header, Record, filled_width
@@ -65,6 +65,14 @@ def _ragged(record: Record, width: int, unit: str) -> DataError:
         f"quotes round a cell that holds the separator. If the separator is wrong, give it, such as "
         f"{spell_option('sep', ';')}."
     )
+
+
+def _ends_in_total(values: Array) -> bool:
+    """Spot a spreadsheet's sum that has no label, among values too many and varied for it to be chance."""
+    last, others = values[-1], values[:-1]
+    if not (np.isfinite(last) and last > 3 * np.fmax.reduce(others, initial=0)):
+        return False
+    return bool(np.isclose(last, np.nansum(others), rtol=1e-4, atol=0)) and len(np.unique(others)) > 5
 
 
 class Grid:
@@ -122,6 +130,11 @@ class Grid:
             raise DataError(
                 f"Column {name!r} is mostly numbers, but {self._labels.name(row)} has {cell!r}. {advice}. "
                 "If the column is a factor, read the file with th.read and make it categorical."
+            )
+        if column.levels is None and _ends_in_total(column.values):
+            raise DataError(
+                f"In column {name!r}, the last row ({self._labels.name(-1)}) is the sum of the others, and would "
+                "count as an observation. Delete it or, if it is one, move it up."
             )
         return column
 
