@@ -1,6 +1,5 @@
 """The command line. It stands outside the library, whose import is too slow for --help to wait for."""
 
-import atexit
 import gc
 import io
 import os
@@ -18,8 +17,6 @@ WRONG_CALL, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    # Collecting every imported object on the way out would take a sixth of a small fit's whole run.
-    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -47,11 +44,18 @@ def _run(argv: Sequence[str]) -> int:
         call = parse(argv)
     except SystemExit:  # argparse has printed the help or the version
         return 0
+    # Imports make many objects and no garbage, and searching them for it would take a quarter of a small fit's run.
+    gc.disable()
+    try:
+        command = import_module(f"thetahat_cli.{call.command}")
+    finally:
+        gc.freeze()
+        gc.enable()
     if call.threads is not None:
-        from thetahat.kernels import set_threads
+        from thetahat import set_threads
 
         set_threads(call.threads)
-    return int(import_module(f"thetahat_cli.{call.command}").run(call))
+    return int(command.run(call))
 
 
 def _explained(error: Exception) -> str:

@@ -10,11 +10,13 @@ from thetahat.api.fitting import fit
 from thetahat.errors import DataError, FitWarning, ModelError
 from thetahat.inference.result import Result
 from thetahat.language.reading import mentioned_names, observed_names
+from thetahat.partitions import open_table
 from thetahat.report.serial import to_json
 from thetahat.report.tables import Intervals
 from thetahat.report.text import summary
 from thetahat_cli.inputs import check_order, given, read_data, read_stages
 from thetahat_cli.outputs import check_output, save_figure
+from thetahat_cli.parsers import READER_FLAGS
 from thetahat_cli.plugin import read_plugin, with_digests
 from thetahat_cli.wording import CallError, as_flags, tell
 
@@ -29,7 +31,9 @@ def run(call: Namespace) -> int:
     check_output(call, "report")
     check_output(call, "plot")
     mentioned, columns = mentioned_names(stages), given(call, *_COLUMNS)
-    table = read_data(call, [*mentioned, *columns.values()], observed_names(stages))
+    wanted = [*mentioned, *columns.values()]
+    folder = None if given(call, *READER_FLAGS) else open_table(call.file, lambda: wanted)
+    table = folder or read_data(call, wanted, observed_names(stages))
     plugin = None if call.plugin is None else read_plugin(call.plugin, table, mentioned)
     options = given(call, "start", "fixed", "cov", "penalty", "missing", "seed")
     with warnings.catch_warnings():

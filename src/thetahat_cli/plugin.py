@@ -1,6 +1,5 @@
 """A fit saved by --json, read back as a plug-in."""
 
-import hashlib
 import json
 import math
 from collections.abc import Iterable, Sequence
@@ -55,4 +54,4 @@ def _numbers(saved: Any) -> tuple[dict[str, float], list[list[float]], list[str]
 
 
 def _digests(table: Table, columns: Iterable[str]) -> dict[str, str]:
-    return {name: hashlib.sha256(table.column(name).values.data).hexdigest() for name in columns}
+    return {name: f"{table.digest(name).value:016x}" for name in columns}

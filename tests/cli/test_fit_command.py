@@ -218,3 +218,14 @@ def test_a_misspelt_option_is_corrected(refused):
 def test_amounts_with_a_sign_are_refused_with_the_cure(refused):
     Path("costs.csv").write_text("k,j\n" + "".join(f"${k}.50,1\n" for k in range(20)))
     assert "as plain numbers" in refused("fit", "costs.csv", "k ~ Normal(m, s)")
+
+
+def test_a_large_folder_is_fitted_without_being_loaded(run, refused, frame, monkeypatch):
+    monkeypatch.setattr("thetahat.partitions.opening.LOADED_CELLS", 0)
+    frame.to_parquet("parts", partition_cols=["g"], index=False)
+    saved = run("fit", "parts", COUNTS, "--json").out
+    assert json.loads(saved)["parameters"][0]["estimate"] == pytest.approx(frame.k.mean())
+    assert "in memory" in refused("fit", "parts", COUNTS, "--intervals", "profile")
+    Path("first.json").write_text(saved)
+    assert "very data" in refused("fit", "parts", "w ~ Poisson(lam + b)", "--plugin", "first.json")
+    assert run("fit", "parts", COUNTS, "--report", "r.html", "--plot", "p.png").status == 0
