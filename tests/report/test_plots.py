@@ -235,8 +235,9 @@ def test_the_groups_of_a_large_fit_share_one_cloud(fit):
     assert mesh.get_array().sum() == 12_000
 
 
-def test_a_separated_fit_is_drawn_against_the_covariate_that_separates(fit, people):
-    fitted = fit("old ~ Bernoulli(logistic(linear(sex + age)))", people)
+@pytest.mark.parametrize("outcome", ["old", "(age > 45)"])
+def test_a_separated_fit_is_drawn_against_the_covariate_that_separates(fit, people, outcome):
+    fitted = fit(f"{outcome} ~ Bernoulli(logistic(linear(sex + age)))", people)
     assert fitted.plot("fit").axes[0].get_xlabel() == "age"
 
 

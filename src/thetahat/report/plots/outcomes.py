@@ -112,11 +112,15 @@ class Outcome:
 
     def _influence(self, covariate: Covariate) -> float:
         """Measure how far the rows' log-likelihoods move when the covariate is shuffled among them."""
-        loglik, columns = self.law.distribution.logpdf(*self.law.observed), self.typical.columns
+        columns = self.typical.columns
+        # Stand-ins keep the outcome still, should it be made from the covariate.
+        seen = [column(f"`outcome {k}") for k in range(len(self.law.observed))]
+        still = dict(zip(seen, evaluate(self.law.observed, {**columns, **self.parameters})))
+        loglik = self.law.distribution.logpdf(*seen)
         order = np.random.default_rng(0).permutation(self.typical.size)
 
         def rows(changed: Mapping[Expr, Array]) -> Array:
-            return evaluate([loglik], {**columns, **self.parameters, **changed})[0]
+            return evaluate([loglik], {**columns, **self.parameters, **still, **changed})[0]
 
         moves = np.abs(rows({symbol: columns[symbol][order] for symbol in covariate.symbols}) - rows({}))
         # Under separation, a shuffle makes rows impossible.
