@@ -5,6 +5,7 @@ import re
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import thetahat as th
@@ -17,7 +18,7 @@ def blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
@@ -45,3 +46,20 @@ def test_the_reference_has_every_public_name():
 def test_the_navigation_has_every_page():
     listed = re.findall(r"[\w-]+\.md", (ROOT / "mkdocs.yml").read_text(encoding="utf-8"))
     assert sorted(listed) == sorted(page.name for page in PAGES[1:])
+
+
+def test_the_translated_regressions_are_valid_models():
+    page = (ROOT / "docs" / "from-r-and-statsmodels.md").read_text(encoding="utf-8")
+    models = re.findall(r"`([^`]+)` \|$", page.split("\n## ")[1], re.MULTILINE)
+    assert len(models) > 10
+    rng = np.random.default_rng(1)
+    x, z, t = rng.gamma(2, size=(3, 200))
+    covariates = {"x": x, "z": z, "g": ["a", "b"] * 100, "t": t, "n": 5, "event": x < 4}
+    counts = rng.negative_binomial(1, 0.3, 200)
+    outcomes = {"Bernoulli": counts % 2, "Ordered": counts % 3, "Categorical": counts % 3, "Gamma": t}
+    for model in models:
+        y = next((y for law, y in outcomes.items() if law in model), counts)
+        data = covariates | {"y": y + 20 * x / (1 + x) * ("Normal" in model)}
+        assert th.fit(model, data | {"k": counts % 6} if "k ~" in model else data).status == "converged", (
+            model
+        )
