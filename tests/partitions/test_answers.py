@@ -113,7 +113,7 @@ def test_scheduling_changes_no_digit(data):
     assert found[0] == found[1]
 
 
-def test_a_saved_fit_holds_no_data_and_still_serves(lazy, data, agree):
+def test_a_saved_fit_leaves_its_partitions_behind(lazy, data, agree):
     found, expected = agree("t ~ Normal(linear(z + g), s) if k != 1", lazy, data)
     assert found.test("z == 1", "wald").pvalue == pytest.approx(
         expected.test("z == 1", "wald").pvalue, rel=1e-4

@@ -1,10 +1,14 @@
 """A folder of Parquet files is streamed, with no need of Dask."""
 
+import json
+
 import pandas as pd
 import pytest
 
 import thetahat as th
-from thetahat.partitions import opening, sources
+from thetahat.kernels import thread_count
+from thetahat.partitions import open_table, opening, sources
+from thetahat_cli import main
 
 COUNTS = "y ~ Poisson(exp(linear(x + z + g + C(k))))"
 
@@ -53,3 +57,22 @@ def test_a_small_folder_is_loaded_with_its_index(data, tmp_path, monkeypatch):
     some.to_parquet(tmp_path / "part.parquet")
     model = "t ~ Normal(a + b*z, s)"
     pd.testing.assert_series_equal(th.fit(model, tmp_path).residuals(), th.fit(model, some).residuals())
+
+
+def test_a_partition_is_worked_on_by_one_thread(folder, monkeypatch):
+    monkeypatch.setenv("THETAHAT_THREADS", "3")
+    assert open_table(folder, lambda: ["y"]).gather(lambda _: thread_count(), max) == 1
+    assert thread_count() == 3
+
+
+def test_the_command_line_streams_a_folder(folder, data, tmp_path_factory, capsys):
+    assert main(["fit", str(folder), "z ~ Normal(m, s)", "--json"]) == 0
+    saved = tmp_path_factory.mktemp("fits") / "first.json"
+    saved.write_text(capsys.readouterr().out)
+    estimates = [parameter["estimate"] for parameter in json.loads(saved.read_text())["parameters"]]
+    assert estimates == pytest.approx([data.z.mean(), data.z.std(ddof=0)], rel=1e-8)
+
+    assert main(["fit", str(folder), "t ~ Normal(a + m*z, r)", "--plugin", str(saved)]) == 2
+    assert "these very data" in capsys.readouterr().err
+    assert main(["fit", str(folder), "m := median(z)"]) == 2
+    assert "needs all the rows in memory" in capsys.readouterr().err
