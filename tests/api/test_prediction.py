@@ -213,3 +213,11 @@ def test_joint_normal_residuals_are_conditional(data):
     found = th.fit("(x, y) ~ BivariateNormal(m1, m2, s1, s2, r)", data).residuals()
     assert_allclose(found["x"], stats.zscore(data["x"]), atol=1e-6)
     assert_allclose(found["y"], stats.zscore(smf.ols("y ~ x", data).fit().resid), atol=1e-6)
+
+
+def test_repeated_counts_keep_their_own_rows():
+    counts = np.random.default_rng(5).poisson(3, 200)
+    fit = th.fit("k ~ Poisson(m)", counts)
+    law, shares = stats.poisson(counts.mean()), special.ndtr(fit.residuals())
+    assert ((law.cdf(counts - 1) - 1e-9 < shares) & (shares < law.cdf(counts) + 1e-9)).all()
+    assert fit.predict(quantile=0.9)["estimate"].tolist() == [law.ppf(0.9)] * 200

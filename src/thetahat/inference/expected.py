@@ -20,6 +20,7 @@ from thetahat.inference.joint import law_key, margins_of, outcomes, stated_terms
 from thetahat.inference.lawless import lawless_notes, require_varying_stages
 from thetahat.inference.linking import linked_covariance
 from thetahat.inference.links import score_products
+from thetahat.inference.polynomials import polynomial_outcomes
 from thetahat.inference.population import population
 from thetahat.language.model import Equations, Likelihood, Moment, Stage, Term
 from thetahat.language.needs import statements_of
@@ -34,10 +35,11 @@ def expected_covariance(run: Run) -> Array:
     require_varying_stages(run, 'cov="expected"', 'Use cov="sandwich".')
     for note in lawless_notes(run.model):
         warnings.warn(f'{note} If so, use cov="sandwich".', FitWarning, stacklevel=4)
+    polynomial = polynomial_outcomes(terms, run.model.stages)
     matrices = np.full((*run.values.shape, run.values.shape[1]), np.nan)
     for replicate in np.flatnonzero(np.isfinite(run.values).all(axis=1)).tolist():
         point = dict(zip(run.model.parameters, run.points[replicate]))
-        sample = population(terms, run.sample.replicate(replicate), point)
+        sample = population(terms, run.sample.replicate(replicate), point, polynomial)
         steps = []
         for step in run.steps:
             task = replace(step.task.replicate(replicate), sample=sample)

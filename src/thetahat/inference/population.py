@@ -1,16 +1,18 @@
 """A model's whole population at given parameters, as a sample whose weights are probabilities."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from thetahat.arrays import Array, Indices
+from thetahat.distributions import Normal
 from thetahat.errors import ModelError
 from thetahat.expectation import weighted_blocks
 from thetahat.graph import Expr, Values, column, evaluate
 from thetahat.inference.inversion import solved
 from thetahat.inference.joint import law_key, margins_of, outcomes
+from thetahat.inference.polynomials import hermite_blocks
 from thetahat.language.model import Term
 from thetahat.language.sample import Sample
 
@@ -20,8 +22,13 @@ _REMOTE = 1e-14  # a copula's points of less weight lie where a distribution fun
 _Block = tuple[Indices, dict[Expr, Any], Array]
 
 
-def population(terms: Sequence[Term], given: Sample, parameters: Mapping[Expr, float]) -> Sample:
-    """Return every outcome of `terms` for each row of covariates, in `rows`; the weights keep their total."""
+def population(
+    terms: Sequence[Term], given: Sample, parameters: Mapping[Expr, float], polynomial: Collection[Expr] = ()
+) -> Sample:
+    """Return every outcome of `terms` for each row of covariates, in `rows`; the weights keep their total.
+
+    The `polynomial` outcomes, from `polynomial_outcomes`, take only a few points each.
+    """
     built_on = {law_key(law) for term in terms for law in margins_of(term)}
     terms = [term for term in terms if term.law is not None and law_key(term.law) not in built_on]
     drawn = dict.fromkeys(symbol for term in terms for symbol in outcomes(term))
@@ -32,7 +39,7 @@ def population(terms: Sequence[Term], given: Sample, parameters: Mapping[Expr, f
 
     origins, chances, cells = [], [], 0
     parts: dict[Expr, list[Array]] = {symbol: [] for symbol in drawn}
-    for rows, found, weights in _expand(terms, values, len(counts)):
+    for rows, found, weights in _expand(terms, values, len(counts), polynomial):
         if (cells := cells + len(rows) * (len(covariates) + len(drawn) + 2)) > _MOST_CELLS:
             raise ModelError(
                 f"Expectations over {len(counts):,} rows of covariates need more than {_MOST_CELLS:,} "
@@ -48,17 +55,19 @@ def population(terms: Sequence[Term], given: Sample, parameters: Mapping[Expr, f
     return Sample(columns, len(rows), frequencies=np.concatenate(chances), rows=rows)
 
 
-def _expand(terms: Sequence[Term], values: dict[Expr, Any], size: int) -> Iterator[_Block]:
+def _expand(
+    terms: Sequence[Term], values: dict[Expr, Any], size: int, polynomial: Collection[Expr]
+) -> Iterator[_Block]:
     if not terms:
         yield np.arange(size), values, np.ones(size)
         return
     holds = np.broadcast_to(evaluate([terms[0].condition], values)[0] != 0, size)
-    for rows, found, chances in _draw(terms[0], values, holds):
-        for inner, complete, given in _expand(terms[1:], found, len(rows)):
+    for rows, found, chances in _draw(terms[0], values, holds, polynomial):
+        for inner, complete, given in _expand(terms[1:], found, len(rows), polynomial):
             yield rows[inner], complete, chances[inner] * given
 
 
-def _draw(term: Term, values: Values, holds: np.ndarray) -> Iterator[_Block]:
+def _draw(term: Term, values: Values, holds: np.ndarray, polynomial: Collection[Expr]) -> Iterator[_Block]:
     assert term.law is not None
     if not holds.all():
         yield np.flatnonzero(~holds), _at(values, ~holds), np.ones(np.count_nonzero(~holds))
@@ -66,7 +75,11 @@ def _draw(term: Term, values: Values, holds: np.ndarray) -> Iterator[_Block]:
     sides = tuple(column(f"`observed {place}") for place in range(len(law.observed)))
     if not len(chosen):
         return
-    for rows, found, chances in weighted_blocks([(law.distribution, sides)], _at(values, holds), len(chosen)):
+    if isinstance(law.distribution, Normal) and law.observed[0] in polynomial:
+        blocks = hermite_blocks(law.distribution, sides[0], _at(values, holds), len(chosen))
+    else:
+        blocks = weighted_blocks([(law.distribution, sides)], _at(values, holds), len(chosen))
+    for rows, found, chances in blocks:
         observed, drawn = law.observed, [found[side] for side in sides]
         if margins:
             near = chances > _REMOTE

@@ -73,7 +73,10 @@ def predict(
         rows = holding(target.condition, values, table.size)
         require_one_law(str(target.name), taken[target.name], rows)
         rows &= complete([target.inner, target.outer], values, table.size)
-        own, size = values if rows.all() else rows_of(values, rows), np.count_nonzero(rows)
+        # Without covariates, one row stands for all.
+        alike = not any(np.ndim(values[symbol]) for symbol in target.inner.symbols | target.outer.symbols)
+        needed = rows & (rows.cumsum() == 1) if alike else rows
+        own, size = values if needed.all() else rows_of(values, needed), np.count_nonzero(needed)
         found[target.name][rows] = (
             bands(target.inner, target.outer, own, int(size))
             if quantile is None

@@ -84,5 +84,13 @@ def known_range(law: Law, values: Values, shape: int | tuple[int, int]) -> tuple
 
 def log_tails(law: Distribution, ends: Array, values: Values) -> tuple[Array, Array]:
     """Return log P(Y <= end) and log P(Y > end)."""
-    below, above = compute([law.logcdf(_END), law.logsf(_END)], {**values, _END: ends})
+    tails = [law.logcdf(_END), law.logsf(_END)]
+    if law.discrete and not any(np.ndim(values[symbol]) for symbol in tails[0].symbols - {_END}):
+        # A tail can be a long sum, and counts repeat.
+        distinct, places = np.unique(ends, return_inverse=True)
+        below, above = (
+            np.broadcast_to(x, len(distinct))[places] for x in compute(tails, {**values, _END: distinct})
+        )
+    else:
+        below, above = compute(tails, {**values, _END: ends})
     return below, above

@@ -1,0 +1,58 @@
+"""Normal outcomes in which every stage is a polynomial, so that a few points give exact expectations."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from thetahat.arrays import Array, Indices
+from thetahat.distributions import Normal
+from thetahat.graph import Expr, Values, evaluate, gradient, ops, parameter
+from thetahat.inference.joint import outcomes
+from thetahat.language.model import Stage, Term
+from thetahat.language.needs import statements_of
+
+# The square of a covariance between quartics has degree 16, and nine points are exact to degree 17.
+_LAW_DEGREE, _OTHER_DEGREE, _POINTS = 2, 4, 9
+
+
+def polynomial_outcomes(terms: Sequence[Term], stages: Sequence[Stage]) -> set[Expr]:
+    """Return such outcomes of `terms`, which come in the order of drawing."""
+    statements = [statement for stage in stages for statement in statements_of(stage)]
+    found: set[Expr] = set()
+    for y in (y for term in reversed(terms) for y in outcomes(term)):
+        tried = found | {y}
+        # A later outcome of any other kind would make the expectation given y no polynomial.
+        normal = all(_is_normal(term, tried) for term in terms if y in term.loglik.symbols)
+        if normal and all(
+            y not in statement.condition.symbols
+            and _within_degree(expr, tried, _LAW_DEGREE if statement.law else _OTHER_DEGREE)
+            for statement in statements
+            for expr in statement.exprs
+        ):
+            found.add(y)
+    return found
+
+
+def _is_normal(term: Term, among: Collection[Expr]) -> bool:
+    return (
+        term.law is not None and isinstance(term.law.distribution, Normal) and term.law.observed[0] in among
+    )
+
+
+def _within_degree(expr: Expr, symbols: set[Expr], degree: int) -> bool:
+    ordered = sorted(symbols, key=lambda symbol: symbol.name)
+    direction = [parameter(f"`direction {place}") for place in range(len(ordered))]
+    for _ in range(degree):
+        expr = ops.total(step * slope for step, slope in zip(direction, gradient(expr, ordered)))
+    return symbols.isdisjoint(expr.symbols)
+
+
+def hermite_blocks(
+    law: Normal, symbol: Expr, values: Values, rows: int
+) -> Iterator[tuple[Indices, dict[Expr, Array], Array]]:
+    """Yield what `weighted_blocks` would for this one law."""
+    roots, masses = np.polynomial.hermite_e.hermegauss(_POINTS)
+    origins = np.arange(rows).repeat(_POINTS)
+    found = {key: value[origins] if np.ndim(value) else value for key, value in values.items()}
+    mean, sd = evaluate([law.loc, law.scale], found)
+    yield origins, found | {symbol: mean + sd * np.tile(roots, rows)}, np.tile(masses / masses.sum(), rows)
