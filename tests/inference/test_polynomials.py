@@ -44,3 +44,11 @@ def test_few_points_are_taken_only_where_they_are_exact(later, exact, monkeypatc
     if exact:
         monkeypatch.setattr(expected, "polynomial_outcomes", lambda *_: set())
         assert_allclose(quick.se, th.fit(model, data, cov="expected").se, rtol=1e-7)
+
+
+def test_efficiency_takes_few_points_unless_an_estimator_needs_more():
+    stages, z = [FIRST, "y ~ Normal(b*a*z, t)"], sample(2000)["z"]
+    table = th.efficiency(stages, {"a": 1, "s": 2, "b": 3, "t": 1}, {"staged": stages}, {"z": z})
+    assert table.loc["b", "staged"] == pytest.approx(37 / np.mean(z * z), 1e-9)
+    table = th.efficiency("x ~ Normal(m, 2)", {"m": 0}, {"log": "m := log(mean(exp(x))) - 2"})
+    assert table.loc["m", "log"] == pytest.approx(np.expm1(4), 1e-7)

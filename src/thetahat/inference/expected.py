@@ -15,18 +15,16 @@ from thetahat.estimation.results import Estimates
 from thetahat.estimation.rowsums import summed_jacobian
 from thetahat.estimation.run import Run, Step
 from thetahat.estimation.task import Task
-from thetahat.graph import ops, postorder
 from thetahat.inference.joint import law_key, margins_of, outcomes, stated_terms
 from thetahat.inference.lawless import lawless_notes, require_varying_stages
 from thetahat.inference.linking import linked_covariance
 from thetahat.inference.links import score_products
-from thetahat.inference.polynomials import polynomial_outcomes
+from thetahat.inference.polynomials import has_corner, polynomial_outcomes
 from thetahat.inference.population import population
 from thetahat.language.model import Equations, Likelihood, Moment, Stage, Term
 from thetahat.language.needs import statements_of
 
 _REMOTE = 1e-40
-_CORNERS = (ops.less, ops.less_equal, ops.absolute, ops.sign, ops.floor, ops.minimum, ops.maximum)
 
 
 def expected_covariance(run: Run) -> Array:
@@ -35,7 +33,7 @@ def expected_covariance(run: Run) -> Array:
     require_varying_stages(run, 'cov="expected"', 'Use cov="sandwich".')
     for note in lawless_notes(run.model):
         warnings.warn(f'{note} If so, use cov="sandwich".', FitWarning, stacklevel=4)
-    polynomial = polynomial_outcomes(terms, run.model.stages)
+    polynomial = polynomial_outcomes(terms, [run.model])
     matrices = np.full((*run.values.shape, run.values.shape[1]), np.nan)
     for replicate in np.flatnonzero(np.isfinite(run.values).all(axis=1)).tolist():
         point = dict(zip(run.model.parameters, run.points[replicate]))
@@ -94,12 +92,11 @@ def _refuse_corners(stage: Stage, truth: Sequence[Term]) -> None:
         exprs = statement.exprs if law is None else [need.expr for need in law.distribution.requirements()]
         # A hand-written density has branches of its own, at which it is smooth.
         roots = [statement.condition, *(() if law is None and statement.mentions else exprs)]
-        for node in postorder(roots):
-            if node.op in _CORNERS and not continuous.isdisjoint(node.symbols):
-                raise ModelError(
-                    f"`{statement.source}` has a jump or a kink in a continuous outcome, so its expectation "
-                    "cannot be integrated accurately."
-                )
+        if has_corner(roots, continuous):
+            raise ModelError(
+                f"`{statement.source}` has a jump or a kink in a continuous outcome, so its expectation cannot "
+                "be integrated accurately."
+            )
 
 
 def _follows(terms: Sequence[Term], truth: Sequence[Term]) -> bool:

@@ -24,6 +24,7 @@ from thetahat.inference.expected import population_covariance, step_at
 from thetahat.inference.joint import joint_model, outcomes, stated_terms
 from thetahat.inference.kinds import without_formula
 from thetahat.inference.links import is_likelihood, likelihood_link, other_links
+from thetahat.inference.polynomials import polynomial_outcomes
 from thetahat.inference.population import population
 from thetahat.language.binding import columns_of
 from thetahat.language.model import Model, Moment, OpaqueStatistic, Ranks, Term
@@ -98,18 +99,26 @@ class _Comparison:
         if absent := [symbol.name for symbol in self.model.parameters if symbol not in truth]:
             raise ModelError(f"params= has no value for {listing(absent)}. Covariates belong in data=.")
         check_ranges("params", truth, self.model)
-        sample = population(self.terms, self.covariates, truth)
+        polynomial = polynomial_outcomes(self.terms, [self.model])
+        sample, table, models = self._population(truth, polynomial)
+        # Estimators are read against a population, and only then show whether a few points will do.
+        if (fewer := polynomial_outcomes(self.terms, [self.model, *models.values()])) != polynomial:
+            sample, table, models = self._population(truth, fewer)
         _refuse_infinite_information(self.terms, sample, truth)
         found = {} if "mle" in self.specs else {"mle": self._variances("mle", self.model, sample, truth)}
-        table = self._as_table(sample) if self.specs else None
-        for name, spec in self.specs.items():
-            assert table is not None
-            model = read_model(spec, table)
+        for name, model in models.items():
             # The truth's own splines keep their knots.
             shared = {s: sample.columns[s] for basis in self.model.bases for s in basis.symbols}
             own = replace(sample, columns=columns_of(model, table) | shared)
             found[name] = self._variances(name, model, own, truth)
         return found
+
+    def _population(
+        self, truth: Mapping[Expr, float], polynomial: set[Expr]
+    ) -> tuple[Sample, Table, dict[str, Model]]:
+        sample = population(self.terms, self.covariates, truth, polynomial)
+        table = self._as_table(sample)
+        return sample, table, {name: read_model(spec, table) for name, spec in self.specs.items()}
 
     def _as_table(self, sample: Sample) -> Table:
         assert sample.rows is not None
