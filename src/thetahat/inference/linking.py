@@ -12,6 +12,7 @@ from thetahat.graph import Expr
 from thetahat.inference.influence import Chain
 from thetahat.inference.links import Link, is_likelihood, likelihood_link, other_links, score_products
 from thetahat.inference.result import Kind
+from thetahat.language.model import Moment
 
 
 def linked_covariance(run: Run, kind: Kind, *, population: bool = False) -> Array:
@@ -21,14 +22,29 @@ def linked_covariance(run: Run, kind: Kind, *, population: bool = False) -> Arra
     correlated = kind == "murphy-topel" and len(run.random_steps) > 1
     matrices = Chain(run, links).covariance(correlated=correlated, ranked=kind != "naive")
     if kind == "naive":
-        stage_of = {symbol: k for k, step in enumerate(run.steps) for symbol in step.task.stage.parameters}
+        stage_of = _naive_blocks(run)
         stages = np.array([stage_of.get(symbol, -1) for symbol in run.model.parameters])
         matrices = np.where(stages[:, None] == stages, matrices, 0)
     return (matrices + matrices.mT) / 2
 
 
+def _naive_blocks(run: Run) -> dict[Expr, int]:
+    """Return each parameter's block of the naive covariance. Consecutive formulas in a text share one."""
+    blocks: dict[Expr, int] = {}
+    block, previous = 0, None
+    for stage in run.model.stages:
+        text = stage.number if isinstance(stage, Moment) else None
+        block, previous = block + (text is None or text != previous), text
+        blocks.update(dict.fromkeys(stage.parameters, block))
+    return blocks
+
+
 def _links(run: Run, step: Step, kind: Kind, population: bool) -> Iterator[Link]:
-    inputs = () if kind == "naive" else run.inputs_of(step)
+    inputs = run.inputs_of(step)
+    if kind == "naive":
+        blocks = _naive_blocks(run)
+        own = {blocks[symbol] for symbol in step.task.stage.parameters}
+        inputs = tuple(symbol for symbol in inputs if blocks.get(symbol) in own)
     if not is_likelihood(step):
         yield from other_links(step, inputs, population=population)
     elif kind == "opg":
