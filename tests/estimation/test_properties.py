@@ -119,3 +119,28 @@ def test_a_heywood_case_ends_on_the_best_face(quiet_fit):
         assert fit.loglik == pytest.approx(
             -20 * (3 * np.log(2 * np.pi * np.e) + np.log(determinant)), abs=1e-7
         )
+
+
+def test_a_skew_normal_is_never_below_its_half_normal_limits(quiet_fit):
+    for rng in trials(4):
+        x = stats.skewnorm.rvs(4, size=25, random_state=rng)
+        limits = [
+            stats.halfnorm.logpdf(d, scale=np.sqrt(np.mean(d**2))).sum() for d in (x - x.min(), x.max() - x)
+        ]
+        fit = quiet_fit("x ~ SkewNormal(m, s, a)", x)
+        assert fit.status in ("converged", "boundary")
+        assert fit.loglik > max(limits) - 1e-5
+
+
+def test_a_broken_stick_is_never_below_a_grid_of_knots(quiet_fit):
+    for rng in trials(4):
+        x = np.sort(rng.uniform(0, 10, 40))
+        y = 1 + 0.5 * x - np.maximum(x - 6, 0) + 0.7 * rng.normal(size=40)
+        designs = (
+            np.c_[np.ones(40), x, np.maximum(x - knot, 0)]
+            for knot in [*x[2:-2], *np.linspace(x[2], x[-3], 99)]
+        )
+        least = min(np.linalg.lstsq(design, y)[1].sum() for design in designs)
+        fit = quiet_fit("y ~ Normal(a + b*x + c*maximum(x - k, 0), s)", {"x": x, "y": y})
+        assert fit.status in ("converged", "unidentified")
+        assert fit.params["s"] < np.sqrt(least / 40) + 1e-8

@@ -139,3 +139,37 @@ def test_a_coefficient_shared_by_two_predictors(rng):
     fit = th.fit(f"y ~ Categorical(logits=[{', '.join(logits)}])", data | {"y": y})
     peer = sm.Logit(y, (first - second).T).fit(disp=0)
     np.testing.assert_allclose([fit.params, fit.se], [peer.params, peer.bse], rtol=1e-6)
+
+
+def test_equal_maxima_count_unless_they_are_relabelled_copies(quiet_fit, rng):
+    assert [d.code for d in quiet_fit("x ~ Cauchy(m, 1)", [-5, 5]).diagnoses] == ["multiple_maxima"]
+    assert quiet_fit("x ~ Normal(0, var=s**2)", rng.normal(size=30)).diagnoses == ()
+
+
+def test_a_mixture_that_cannot_collapse_keeps_a_small_component(quiet_fit, rng):
+    y = np.r_[rng.exponential(size=60), 40, 70, 100]
+    fit = quiet_fit("y ~ Mixture([Exponential(scale=a), Exponential(scale=b)], [w, 1 - w]); a < b", y)
+    assert (fit.status, fit.diagnoses) == ("converged", ())
+    assert fit.params["w"] == pytest.approx(60 / 63, abs=0.01)
+
+
+def test_a_shape_is_not_taken_for_a_collapsing_scale(rng):
+    y = rng.negative_binomial(2, 0.4, 200) * (rng.random(200) < 0.7)
+    text = th.fit("y ~ ZeroInflated(NegativeBinomial(mean=m, size=k), p)", y)
+
+    def loglik(y, m: th.Positive, k: th.Positive, p: th.Unit):
+        return np.log(p * (y == 0) + (1 - p) * th.NegativeBinomial(mean=m, size=k).pdf(y))
+
+    np.testing.assert_allclose(th.fit(loglik, {"y": y}).params, text.params, rtol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_size_of_survey_weights_changes_nothing(rng, unit):
+    x, w = rng.normal(size=80), rng.uniform(1, 3, 80)
+    data = {"x": x, "y": rng.random(80) < special.expit(x), "w": w, "scaled": w * unit}
+    plain, scaled = (
+        th.fit("y ~ Bernoulli(logistic(a + b*x))", data, sampling_weights=c) for c in ("w", "scaled")
+    )
+    np.testing.assert_allclose(
+        [*scaled.params, *scaled.se, scaled.loglik / unit], [*plain.params, *plain.se, plain.loglik]
+    )

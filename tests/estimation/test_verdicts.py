@@ -44,6 +44,11 @@ BOUNDARIES = {
     "no inflation": ("x ~ ZeroInflated(Poisson(lam), p)", COUNTS, {"p": 0, "lam": COUNTS.mean()}),
     "light tails": ("x ~ StudentT(df, m, s)", FLAT, {"df": INF, "m": 0.5, "s": FLAT.std()}),
     "half normal": ("x ~ SkewNormal(m, s, a)", FLAT**3 + 1, {"a": INF}),
+    "no skew": (
+        "x ~ Sum(Normal(m, s), Exponential(scale=t))",
+        -np.exp(X / 3),
+        {"t": 0, "m": -np.exp(X / 3).mean()},
+    ),
     "gumbel limit": ("x ~ Shifted(Weibull(k, s), t)", -np.exp(X), {"k": INF, "s": INF, "t": -INF}),
     "normal limit": ("x ~ Shifted(LogNormal(m, s), t)", -np.exp(X / 3), {"s": 0, "t": -INF}),
     "exponential limit": ("x ~ Truncated(Normal(m, s), low=0)", X**2, {"m": -INF, "s": INF}),
@@ -90,6 +95,18 @@ def test_a_frontier_agrees_with_its_linear_program(quiet_fit):
     assert_params(fit, {"a": best[0], "b": best[1], "r": 1 / (y - design @ best).mean()})
 
 
+def test_a_limit_lost_in_rounding_has_its_height_extrapolated(quiet_fit):
+    fit = quiet_fit("x ~ Truncated(Normal(m, s), low=0)", X**2)
+    assert fit.loglik == pytest.approx(-80 * (1 + np.log(np.mean(X**2))), abs=1e-6)
+
+
+def test_an_opaque_wall_is_followed_to_its_corner(quiet_fit):
+    x = 5 + X**2
+    fit = quiet_fit(lambda x, t, s: stats.expon.logpdf(x, t, s), {"x": x})
+    assert fit.status == "boundary"
+    assert_params(fit, {"t": x.min(), "s": x.mean() - x.min()}, rtol=1e-6)
+
+
 def test_an_identity_link_stops_where_a_mean_is_zero(quiet_fit):
     y = np.r_[np.zeros(20), np.arange(20)]
     fit = quiet_fit("y ~ Poisson(a + b*x)", {"x": FLAT, "y": y})
@@ -106,6 +123,18 @@ UNBOUNDED = {
     "beta": ("x ~ Beta(a, b)", {"x": SAME}, {"a": INF, "b": INF}),
     "weibull": ("x ~ Weibull(k, s)", {"x": SAME}, {"k": INF, "s": 0.25}),
     "exact line": ("y ~ Normal(a + b*x, s)", {"x": X, "y": 1 + 2 * X}, {"a": 1, "b": 2, "s": 0}),
+    "exact curve": (
+        "y ~ Normal(a*x/(k + x), s)",
+        {"x": FLAT, "y": 5 * FLAT / (2 + FLAT)},
+        {"a": 5, "k": 2, "s": 0},
+    ),
+    "log of a scale": ("x ~ Normal(m, exp(v))", {"x": SAME}, {"m": 0.25, "v": -INF}),
+    "constant group": (
+        "y ~ Normal(a + b*d, exp(c + e*d))",
+        {"d": X > 1, "y": np.where(X > 1, 2, Z)},
+        {"e": -INF},
+    ),
+    "comonotone": ("(u, v) ~ FrankCopula(t)", {"u": FLAT[1:-1], "v": FLAT[1:-1]}, {"t": INF}),
     "tied cauchy": ("x ~ Cauchy(m, s)", {"x": [1, 1, 1, 1, 1, 1, 2, 3, 5]}, {"m": 1, "s": 0}),
     "perfect correlation": ("(x, y) ~ BivariateNormal(m1, m2, s1, s2, r)", {"x": X, "y": 2 * X}, {"r": 1}),
     "threshold": ("x ~ Shifted(Gamma(a, rate=b), t)", {"x": 10 + X**2}, {"t": 10 + (X**2).min()}),
@@ -177,6 +206,8 @@ SEPARATIONS = {
     "median dose": ("x > 0.2 ~ Bernoulli(logistic(b*(x - m)))", {"b": INF, "m": NAN}),
     "reference level": ('y*(g != "a") ~ Bernoulli(logistic(linear(g)))', {"Intercept": -INF, "g[T.b]": INF}),
     "counts": ('n*(g != "c") ~ Poisson(exp(linear(x + g)))', {"g[T.c]": -INF}),
+    "only ones": ('1 + n*(g != "c") ~ Truncated(Poisson(exp(linear(g))), low=1)', {"g[T.c]": -INF}),
+    "link by cdf": ("x > 0.2 ~ Bernoulli(cdf(StudentT(4, 0, 1), a + b*x))", {"a": -INF, "b": INF}),
     "no deaths": ('exp(z) ~ Censored(Weibull(k, exp(linear(g))), right=g == "b")', {"g[T.b]": INF}),
     "ordered": (
         "k = (x > -0.5) + (x > 0.5); k ~ OrderedLogit(linear(x), [c, d])",
@@ -206,6 +237,16 @@ def test_finite_coefficients_keep_their_limits_and_the_rows_are_named(quiet_fit)
     )
     assert list(fit.diagnoses[0].rows) == np.flatnonzero(GROUP == "c").tolist()
     assert 'penalty="firth"' in fit.diagnoses[0].message
+
+
+@pytest.mark.parametrize(
+    ("model", "limits"),
+    [("logistic(b*(x - m)))", {"b": INF, "m": 3}), ("normcdf((x - m) / s)); s > 0", {"s": 0, "m": 3})],
+)
+def test_a_median_dose_has_a_limit_where_the_classes_meet(quiet_fit, model, limits):
+    fit = quiet_fit(f"y ~ Binomial(5, {model}", {"x": [1, 2, 3, 4, 5], "y": [0, 0, 2, 5, 5]})
+    assert_params(fit, limits)
+    assert fit.loglik == pytest.approx(stats.binom.logpmf(2, 5, 0.4), abs=1e-9)
 
 
 def test_firth_adds_a_half_to_each_cell():
@@ -253,6 +294,11 @@ def test_counts_that_never_reach_their_lowest_value(rng, model):
     with pytest.warns(th.FitWarning, match="never 0"):
         fit = th.fit(model, rng.geometric(0.6, 200))
     assert (fit.status, codes(fit)) == ("converged", ["support"])
+
+
+def test_a_function_that_is_one_law_gets_that_laws_diagnoses(quiet_fit):
+    fit = quiet_fit(lambda y, lam: th.Poisson(lam).logpdf(y), {"y": np.tile([1, 1, 2, 3], 50)})
+    assert codes(fit) == ["support"]
 
 
 def test_a_whole_number_is_not_estimated_as_a_real_one():

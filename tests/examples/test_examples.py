@@ -113,7 +113,7 @@ def test_zorn():
         peer = sm.Logit(y, sm.add_constant(x)).fit(disp=False)
         assert list(fit.params) == approx(peer.params, rel=1e-9)
         # The Hessian is the one from before the last Newton step, which leaves five digits.
-        assert list(fit.se) == approx(peer.bse, rel=1e-5)
+        assert list(fit.se) == approx(peer.bse, rel=1e-6)
 
 
 def test_separation(capsys):

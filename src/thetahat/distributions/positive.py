@@ -69,9 +69,6 @@ class Exponential(Family):
         mean = _mean_start(rows, self.scale.varies)
         return {"rate": 1 / mean, "scale": mean}
 
-    def width(self) -> Expr:
-        return self.given.get("rate", self.scale)
-
     def spread(self) -> Expr:
         return self.scale
 

@@ -79,7 +79,9 @@ class Candidates:
         small = max(2, sum(len(form.parameters) for form in self._surface.plan.split.predictors.values()) + 1)
         views = np.ones((runs + count // 2, size))
         centres = np.linspace(0, size - 1, runs)[:, None].round()
-        halves = np.resize([0, 1, max(2, size // 10)], runs)[:, None] + (small - 1) // 2
+        halves = (
+            np.resize([0] if runs == size else [0, 1, max(2, size // 10)], runs)[:, None] + (small - 1) // 2
+        )
         views[:runs] = np.abs(self._ranks() - centres) <= halves
         for view in views[runs : runs + count // 4]:
             view[rng.permutation(size)[small + rng.integers(4) :]] = 0

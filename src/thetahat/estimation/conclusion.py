@@ -7,7 +7,7 @@ from scipy.linalg import qr
 
 from thetahat.arrays import Array, Mask
 from thetahat.estimation.diagnoses import boundary, nonregular, separation, unidentified
-from thetahat.estimation.probing import Trend
+from thetahat.estimation.probing import Trend, remainder
 from thetahat.estimation.surface import Surface
 from thetahat.estimation.verdict import Verdict
 from thetahat.solver.trust_region import Solution
@@ -117,6 +117,8 @@ class Conclusion:
         surface, verdict, plan = self._surface, self._verdict, self._surface.plan
         paths = [(trend.near, trend.far, trend.along) for trend in runs]
         limits, concerned = limits_along(surface, verdict.point, paths, self._origin, self._negligible)
+        if len(runs) == 1 and np.isnan(limits).any():
+            limits = np.where(np.isnan(limits), self._drift_limits(runs[0]), limits)
         concerned = (concerned | self._pinched) & verdict.regular
         if not concerned.any():
             return
@@ -131,6 +133,21 @@ class Conclusion:
                 "boundary",
                 boundary.at_boundary(named, bool(not infinite.any() and support[:, concerned].any())),
             )
+
+    def _drift_limits(self, run: Trend) -> Array:
+        """Return the limits of parameters that settle slowly, as m does in b*(x - m) while b grows."""
+        surface, point = self._surface, self._verdict.point
+        path = [point]
+        for _ in range(4):
+            stride = np.sign(run.far - run.near) * np.where(surface.scales.logarithmic, 1, np.abs(path[-1]))
+            ahead = (path[-1] + stride * run.along)[None]
+            path.append(surface.climb(ahead, frozen=self._verdict.held).points[0])
+        values = surface.to_user(np.array(path))
+        early, late = (values[k + 2] + remainder(values[k : k + 3]) for k in (0, 2))
+        moved = np.abs(values[-1] - values[0])
+        return np.where(
+            np.abs(late - early) < 1e-4 * moved, np.where(np.abs(late) < 1e-4 * moved, 0, late), np.nan
+        )
 
 
 def _sparse_directions(directions: Array, concerned: Mask) -> list[Array]:

@@ -74,7 +74,7 @@ class Examination:
                 trends.append(self._accepted(trend))
 
         curvature = self._curvature(self._held)
-        if curvature.least <= 0 or not curvature.decrement < 1e-2:
+        if curvature.least <= 0 or not curvature.decrement < (1e-5 if self._surface.is_opaque else 1e-3):
             return self._failure(~self._held, at_wall=False)
         conclusion = Conclusion(self._surface, self._peak, self._origin, self._held, curvature.covariance)
         return conclusion.verdict(cone, trends)
@@ -85,6 +85,12 @@ class Examination:
     def _accepted(self, trend: Trend) -> Trend:
         self._held |= trend.along
         self._climb(trend.near)
+        if trend.kind == "limit" and self._surface.scales.logarithmic[trend.along].all():
+            # The others can lag, as a mean does behind a vanishing skew, unless the limit is all but reached.
+            deeper = self._peak.points + 12 * np.sign(trend.far - trend.near) * trend.along
+            found = self._surface.climb(deeper, frozen=self._held, iterations=5, tolerance=0)
+            if found.converged[0] and abs(found.values[0] - self._peak.values[0]) < 1e-9:
+                self._peak = found
         return trend
 
     def _is_level(self) -> bool:
@@ -112,17 +118,22 @@ class Examination:
         """Return the verdict if the likelihood is plainly on its way to infinity."""
         surface, peak = self._surface, self._peak
         point = peak.points[0]
-        running, outward = (
-            unbounded.spiking(peak, surface.scales, self._origin)[0],
-            np.sign(point - self._origin),
-        )
-        if not running.any() and unbounded.fits_exactly(peak, surface.scales, surface.count)[0]:
-            running = np.arange(len(point)) == np.argmax(np.abs(point) * surface.scales.logarithmic)
-            outward = np.sign(point)
+        running, outward = unbounded.spiking(peak, surface, self._origin)[0], point - self._origin
+        if not running.any() and unbounded.fits_exactly(peak, surface)[0]:
+            logs = unbounded.in_logs(surface)
+            if surface.scales.logarithmic.any():  # the start may have been an exact fit already
+                outward = point
+            running = logs & (np.abs(outward) >= 0.99 * np.abs(outward * logs).max())
         if running.any():
             # The tip of a spike is rounding noise, so its limits are read a little way back.
-            back = surface.climb(point - np.outer([8, 4], outward * running), frozen=running, iterations=60)
-            return self._unbounded(back.points[0], back.points[1], running)
+            if not surface.scales.logarithmic[running].all():
+                running = unbounded.in_logs(surface) & (np.abs(outward) > 3 * surface.scales.units)
+            stride = outward * running / np.abs(outward * running).max()
+            back = surface.climb(point - np.outer([8, 4], stride), frozen=running, iterations=60)
+            verdict = self._unbounded(back.points[0], back.points[1], running)
+            # The slope is about the number of rows that are fitted exactly.
+            verdict.pervasive = bool(np.diff(back.values)[0] / 4 > 0.45 * surface.count)
+            return verdict
         task = surface.task.replicate(surface.replicate)
         if not peak.converged[0] and (
             ends := unbounded.at_a_singular_end(task, surface.to_user(peak.points))

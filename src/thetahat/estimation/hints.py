@@ -13,6 +13,7 @@ import numpy as np
 from thetahat.arrays import Array, Mask
 from thetahat.distributions.facts import Target
 from thetahat.graph import Expr, evaluate, ops, postorder
+from thetahat.graph.expr import INDEX
 
 _SHIFTS = (ops.add, ops.subtract, *ops.COMPARISONS, ops.minimum, ops.maximum)
 _SCALINGS = (ops.multiply, ops.divide, ops.power)
@@ -35,6 +36,8 @@ class Hints:
         self._progress = progress
         self._consumers: dict[Expr, list[Expr]] = defaultdict(list)
         for node in postorder([root]):
+            if any(symbol.op is INDEX for symbol in node.symbols):
+                continue  # inside a loop, a node has no value of its own
             for arg in node.args:
                 self._consumers[arg].append(node)
 

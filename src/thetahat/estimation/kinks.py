@@ -50,7 +50,7 @@ def _with_absolute(node: Expr, test: Expr, free: frozenset[Expr]) -> Expr | None
         symbol: rng.uniform(0.2, 0.8, 8) for symbol in postorder([node]) if symbol.op in (COLUMN, PARAMETER)
     }
     gap, product = evaluate([inside - outside, multiple * distance], values)
-    if np.all(np.abs(gap) > 1e-8) and np.allclose(product, gap, rtol=1e-9, atol=0):
+    if np.all((np.abs(gap) > 1e-8) & np.isfinite(gap)) and np.allclose(product, gap, rtol=1e-9, atol=0):
         return 0.5 * (inside + outside + multiple * abs(distance))
     return None
 

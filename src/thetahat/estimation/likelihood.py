@@ -29,6 +29,17 @@ def fit_likelihood(task: Task) -> Estimates:
             return _without_parameters(task)
         if task.sample.parts is not None:
             return _fit_one(*search_partitions(task))
+        weights = task.sample.sampling_weights
+        if weights is not None and not task.firth and not 0.1 < (unit := float(weights.mean())) < 10:
+            # Tolerances are in units of log-likelihood, which a survey's weights must not change.
+            scaled = fit_likelihood(
+                replace(task, sample=replace(task.sample, sampling_weights=weights / unit))
+            )
+            assert scaled.loglik is not None
+            maxima = tuple(replace(m, loglik=m.loglik * unit) for m in scaled.maxima)
+            return replace(
+                scaled, inverse_slope=scaled.inverse_slope / unit, loglik=scaled.loglik * unit, maxima=maxima
+            )
         surface = Surface(task)
         found = search(surface)
         return _fit_one(surface, found) if task.sample.replicates == 1 else _fit_batch(surface, found)
@@ -49,12 +60,12 @@ def _fit_batch(surface: Surface, result: Search) -> Estimates:
     order = np.argsort(result.replicates, kind="stable")
     firsts = np.searchsorted(result.replicates[order], np.arange(count + 1))
     if len(order) > count:
-        spiking = unbounded.on_a_spike(found, surface.scales, result.origins[result.replicates])
+        spiking = unbounded.on_a_spike(found, surface, result.origins[result.replicates])
         # Of equal maxima the first lane's wins, which keeps the labels of the start.
         heights = np.where(spiking, -np.inf, found.values) - 1e-7 * (np.arange(len(order)) >= count)
         best = found.take(np.lexsort((-heights, result.replicates))[firsts[:-1]])
     plain, covariances = regular_covariances(best, surface.scales, plan.single_peak)
-    plain &= ~unbounded.fits_exactly(best, surface.scales, surface.count)
+    plain &= ~unbounded.fits_exactly(best, surface)
     kinked = np.zeros(count, dtype=bool)
     if plan.kinks:
         best, kinked, settled = _sharpened(surface, best.points, everyone, None)
@@ -92,7 +103,8 @@ def _fit_one(surface: Surface, result: Search) -> Estimates:
         if task.firth:
             verdict.height = float(surface.values(verdict.point[None])[0])
         verdict.values = _wrapped(surface, verdict.values[None])[0]
-        others = [m for m in maxima if abs(m.loglik - smooth_height) > 1e-6]
+        own = next((m for m in maxima if abs(m.loglik - smooth_height) < 1e-6), None)
+        others = [m for m in maxima if m is not own]
         best = Maximum(surface.named(verdict.values), verdict.height)
         verdict.diagnoses += (
             multiple_maxima.rivals(replace(best, loglik=smooth_height), others) if others else []

@@ -1,6 +1,7 @@
 """What the structure of a likelihood stage says before any data are seen."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
 
 from thetahat.distributions.classes import Ordered
@@ -9,7 +10,8 @@ from thetahat.estimation.kinks import smooth_kinks
 from thetahat.estimation.linear import Split, known_parameters, linear_form, split_predictors
 from thetahat.estimation.ranges import slacks_of
 from thetahat.estimation.task import Task
-from thetahat.graph import ONE, ZERO, Expr, ops
+from thetahat.graph import ONE, ZERO, Expr, ops, postorder
+from thetahat.graph.expr import SUM
 from thetahat.kernels import Sums
 from thetahat.language.model import Constraint, Law, Likelihood, Stage, Term
 
@@ -17,6 +19,25 @@ from thetahat.language.model import Constraint, Law, Likelihood, Stage, Term
 def stage_loglik(stage: Likelihood) -> Expr:
     """Return each row's log-likelihood, with 0 for a term whose condition fails."""
     return ops.total(ops.where(term.condition, term.loglik, 0) for term in stage.terms)
+
+
+def _with_its_law(term: Term) -> Term:
+    """A hand-written term that is just one law's log density says what `~` would."""
+    whole = [law for law in term.mentions if law.distribution.logpdf(*law.observed) is term.loglik]
+    return replace(term, law=whole[0], mentions=()) if whole and not term.law else term
+
+
+def _written(terms: Sequence[Term]) -> list[Expr]:
+    """Return what the user wrote out in full. Within the library's own functions, kinks always cancel."""
+    parts = [
+        part
+        for term in terms
+        if not term.mentions
+        for part in (
+            [need.expr for need in term.law.distribution.requirements()] if term.law else [term.loglik]
+        )
+    ]
+    return [part for part in parts if not any(node.op is SUM for node in postorder([part]))]
 
 
 class Plan:
@@ -27,7 +48,9 @@ class Plan:
     ) -> None:
         self.free, self.firth = free, firth
         self.unknown = frozenset(free)
-        self.terms: Sequence[Term] = stage.terms if isinstance(stage, Likelihood) else ()
+        self.terms: Sequence[Term] = (
+            list(map(_with_its_law, stage.terms)) if isinstance(stage, Likelihood) else ()
+        )
         self.loglik = stage_loglik(stage) if isinstance(stage, Likelihood) else ZERO
         self.condition = reduce(ops.either, dict.fromkeys([term.condition for term in self.terms] or [ONE]))
         self.laws: list[tuple[Law, Expr]] = [
@@ -45,9 +68,7 @@ class Plan:
                     f"{whole[0]} must be a whole number, which cannot be estimated by climbing. If it is a column, "
                     f"check its name; otherwise give it a value, or compare fits with fixed={{{whole[0]!r}: ...}}."
                 )
-        by_hand = [term.loglik for term in self.terms if not term.law and not term.mentions]
-        arguments = [need.expr for law, _ in self.laws for need in law.distribution.requirements()]
-        self.smoothed, self.kinks = smooth_kinks(self.loglik, self.unknown, written=[*by_hand, *arguments])
+        self.smoothed, self.kinks = smooth_kinks(self.loglik, self.unknown, _written(self.terms))
         self.slacks, self.walls = slacks_of(self.terms, self.laws, constraints, self.unknown)
         self.constrained = frozenset(p for slack in self.slacks for p in slack.form.terms)
 

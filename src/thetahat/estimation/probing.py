@@ -7,6 +7,7 @@ import numpy as np
 
 from thetahat.arrays import Array, Mask
 from thetahat.estimation.surface import Surface
+from thetahat.graph import ops
 from thetahat.solver.trust_region import Solution
 
 Shape: TypeAlias = Literal["peak", "singular", "higher", "flat", "limit", "unbounded", "wall"]
@@ -46,6 +47,8 @@ class Probe:
     def _found(self, kind: Shape, far: Array, near: Array | None = None, height: float = -np.inf) -> Trend:
         if kind in ("flat", "singular") and self._noise > 0.05:  # rounding hides the shape
             kind = "wall"
+        if kind == "limit" and self._is_far(self._point, np.inf, 1e40) and not self._surface.plan.is_discrete:
+            kind = "unbounded"  # any limit is reached long before, so what levelled off is an overflow
         return Trend(kind, self._along, self._point if near is None else near, far, height)
 
     def _refit(self, moves: Array, base: Array, slope: Array) -> Solution:
@@ -111,9 +114,16 @@ class Probe:
             if not (drowned or height > self._value - 1e-2 - 10 * self._noise):
                 return None
             if _noise(self._surface, inner) < 1e-7:
-                return self._found(
-                    "unbounded" if drowned and fall > 0.1 else "limit", here, inner.points[0], height
+                if drowned and fall > 0.1:
+                    return self._found("unbounded", here, inner.points[0])
+                # The gap to the limit shrinks geometrically, so two more points further in give the rest of it.
+                moves = (
+                    np.array([move, 2 * move])
+                    if self._logarithmic
+                    else inner.points[0, self._at] * np.array([-0.5, -0.75])
                 )
+                rest = remainder(np.append(self._refit(moves, inner.points[0], slope).values[::-1], height))
+                return self._found("limit", here, inner.points[0], height + float(np.nan_to_num(rest)))
             here, slope = inner.points[0], (inner.points[0] - here) / move
         return None
 
@@ -152,6 +162,8 @@ class Probe:
 
     def _has_run(self, neighbour: Array, ladder: Solution) -> bool:
         """Say whether the plateau is the end of a run, not of a ridge that meets the end of a range."""
+        if self._some_row_is_certain():
+            return True
         if self._logarithmic:
             # Coming back, a run's profile falls as soon as the others move; along a ridge they move freely.
             level = ladder.points[1:][ladder.values[1:] > self._value - self._noise]
@@ -159,6 +171,16 @@ class Probe:
                 self._moves_alone(neighbour) or self._is_far(self._point, 8, 0)
             )
         return self._moves_alone(neighbour) or self._is_far(self._point, 0, 5)
+
+    def _some_row_is_certain(self) -> bool:
+        surface = self._surface
+        task, points = surface.task.replicate(surface.replicate), surface.to_user(self._point[None])
+        if not surface.plan.is_discrete:
+            return False
+        return (
+            task.extreme(np.fmax, ops.where(surface.plan.condition, surface.plan.loglik, np.nan), points)
+            > -1e-9
+        )
 
     def _walk(self, ahead: Solution) -> Trend:
         """Follow a rise, in growing strides, until it levels off, turns down or has plainly no end."""
@@ -185,7 +207,7 @@ class Probe:
             level = level + 1 if change <= self._noise and in_stride else 0
             if level == 2:
                 ridge = value <= self._value + self._noise and not self._moves_alone(far)
-                if ridge and not self._is_far(self._point, 8, 5):
+                if ridge and not (self._is_far(self._point, 8, 5) or self._some_row_is_certain()):
                     return self._found("flat", far)
                 return self._limit(first, near, far, value)
             if steady and self._is_far(far, 35, 1e12):
@@ -202,6 +224,13 @@ class Probe:
             if height < self._value + 1e-4
             else self._found("limit", far, near, height)
         )
+
+
+def remainder(terms: Array) -> Array:
+    """Return what a geometric sequence has still to go after three `terms` (Aitken), or NaN if it is none."""
+    first, second = np.diff(terms, axis=0)
+    ratio = second / first
+    return np.where((ratio > 0) & (ratio < 0.75), second * ratio / (1 - ratio), np.nan)
 
 
 def _noise(surface: Surface, peak: Solution) -> float:

@@ -1,7 +1,7 @@
 """The parameters' ranges as linear inequalities: from the user, the distributions and the data's extremes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,11 +54,17 @@ def _branches(expr: Expr, condition: Expr, free: frozenset[Expr]) -> Iterator[tu
         yield expr, condition
 
 
-def _domains(root: Expr) -> Iterator[Expr]:
-    """Yield what must be positive for `root` to be a number, apart from what a `where` guards."""
+def _domains(root: Expr, scales: Container[Expr] = ()) -> Iterator[Expr]:
+    """Yield what must be positive for `root` to be a number, apart from what a `where` guards.
+
+    `scales` are known to be positive.
+    """
     for node in postorder([root], skip=lambda node: node.op in (ops.where, ops.select)):
         if node.op in (ops.log, ops.sqrt, ops.log1p):
-            yield node.args[0] + (node.op is ops.log1p)
+            positive = node.args[0] + (node.op is ops.log1p)
+            yield positive
+            if positive.op is ops.divide and (positive.args[1] in scales or positive.args[1].op is ops.exp):
+                yield positive.args[0]
 
 
 def _guards(root: Expr) -> Iterator[Expr]:
@@ -79,7 +85,7 @@ def _guards(root: Expr) -> Iterator[Expr]:
 
 
 def _must_be_positive(
-    terms: Sequence[Term], laws: Sequence[tuple[Law, Expr]], free: frozenset[Expr]
+    terms: Sequence[Term], laws: Sequence[tuple[Law, Expr]], free: frozenset[Expr], scales: Container[Expr]
 ) -> Iterator[tuple[Expr, Expr]]:
     for law, condition in laws:
         for need in law.distribution.requirements():
@@ -89,11 +95,11 @@ def _must_be_positive(
             yield from ((slack, condition) for slack in _domains(need.expr))
     for term in terms:
         if term.law is None:
-            yield from ((slack, term.condition) for slack in (*_domains(term.loglik), *_guards(term.loglik)))
-        # A law that a term merely mentions may be one part of a mixture, whose support binds no row.
-        whole = [law for law in term.mentions if law.distribution.logpdf(*law.observed) is term.loglik]
-        for law in [term.law] if term.law else whole:
-            yield from ((slack, term.condition & where) for slack, where in _within_support(law))
+            yield from (
+                (slack, term.condition) for slack in (*_domains(term.loglik, scales), *_guards(term.loglik))
+            )
+        else:  # a law that is merely mentioned may be one part of a mixture, whose support binds no row
+            yield from ((slack, term.condition & where) for slack, where in _within_support(term.law))
 
 
 def _within_support(law: Law) -> Iterator[tuple[Expr, Expr]]:
@@ -118,7 +124,10 @@ def slacks_of(
     Beyond a wall the likelihood is 0 or undefined.
     """
     slacks, walls = [], []
-    candidates = [*((c.slack, ONE) for c in constraints), *_must_be_positive(terms, laws, free)]
+    candidates = [
+        *((c.slack, ONE) for c in constraints),
+        *_must_be_positive(terms, laws, free, {c.slack for c in constraints}),
+    ]
     for expr, condition in dict.fromkeys(candidates):
         form = linear_form(expr, free)
         linear = form.terms and not form.factors and free.isdisjoint(form.rest.symbols | condition.symbols)
@@ -170,5 +179,5 @@ def _tightest(slack: Slack, constant: bool, task: Task) -> tuple[dict[Expr, floa
             return None
         slopes, rest = dict.fromkeys(terms, float(signs[0])), rest / np.where(counted, np.abs(slope), 1)
     rest, counted = np.broadcast_arrays(np.atleast_1d(rest), counted)
-    lowest = np.fmin.reduce(rest, axis=-1, where=counted, initial=np.inf)
+    lowest = np.fmin.reduce(rest, axis=-1, where=counted != 0, initial=np.inf)
     return slopes, np.broadcast_to(lowest, sample.replicates)

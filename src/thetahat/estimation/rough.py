@@ -21,7 +21,7 @@ def is_smooth_at(surface: Surface, point: Array, height: float, covariance: Arra
 
 def direct_search(surface: Surface, point: Array) -> Verdict | None:
     """Return the verdict on the maximum near `point`, if restarted simplex searches agree on one."""
-    from scipy.optimize import minimize
+    from scipy.optimize import minimize, minimize_scalar
 
     size = len(point)
     if size > _MOST_PARAMETERS:
@@ -38,8 +38,15 @@ def direct_search(surface: Surface, point: Array) -> Verdict | None:
         found = minimize(
             lambda x, at=point: depth(at + x * widths), np.zeros(size), method="Nelder-Mead", options=options
         )
-        point, lowest, gain = point + found.x * widths, float(found.fun), lowest - found.fun
-        if found.success and gain < 1e-9:
+        point, before, lowest = point + found.x * widths, lowest, float(found.fun)
+        # A simplex flattens against a wall, along which one coordinate at a time can still move.
+        for axis in np.diag(widths):
+            along = minimize_scalar(
+                lambda x, at=point, way=axis: depth(at + x * way), bounds=(-1, 1), options={"xatol": 1e-9}
+            )
+            if along.fun < lowest:
+                point, lowest = point + along.x * axis, float(along.fun)
+        if found.success and before - lowest < 1e-9:
             return _verdict(surface, point, -lowest, widths)
     return None
 

@@ -26,12 +26,16 @@ _DEAR = 2e5  # nanoseconds for one pass over the explored rows, beyond which few
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """Where each lane ended, and its replicate. `origins` (R, P) are the ordinary starts."""
+    """Where each lane ended, and its replicate. `origins` (R, P) are the ordinary starts.
+
+    `starts` counts those that were tried, and `feasible` holds a few at which the likelihood was finite.
+    """
 
     found: Solution
     replicates: Indices
     origins: Array
     starts: int
+    feasible: Array | None = None
 
 
 def distinct(values: Array) -> Indices:
@@ -78,7 +82,7 @@ def search(surface: Surface) -> Search:
             _explore(rungs[0], more, owners if uncalibrated else None, origins[0], candidates.drew)
         )
 
-    tried = len(found.values)
+    tried, feasible = len(found.values), starts[np.isfinite(found.values[: len(starts)])][:3]
     for previous, rung in pairwise(rungs):
         rung.scales, rung.widths = previous.scales, previous.widths
         contenders = contenders_of(previous, found, origins[0])
@@ -86,7 +90,11 @@ def search(surface: Surface) -> Search:
         if not np.isfinite(found.values).any():  # the subsample's maxima leave some other row impossible
             found = rung.climb(starts[:_CONTENDERS])
     return Search(
-        found, replicates if batched else np.zeros(len(found.values), dtype=np.intp), origins, tried
+        found,
+        replicates if batched else np.zeros(len(found.values), dtype=np.intp),
+        origins,
+        tried,
+        None if batched else feasible,
     )
 
 
@@ -130,7 +138,7 @@ def _explore(
     found = surface.climb(starts, replicates, first=first, iterations=60 if patient else 25)
     pace = np.full(len(starts), np.inf)  # each lane's latest gain for an iteration
     for contenders, iterations in [] if surface.is_opaque else _PATIENT_ROUNDS if patient else _ROUNDS:
-        heights = np.where(on_a_spike(found, surface.scales, origin), -np.inf, found.values)
+        heights = np.where(on_a_spike(found, surface, origin), -np.inf, found.values)
         hopeful = ~found.converged & (found.values + _HORIZON * pace > heights.max())
         if not (
             slow := [lane for lane in dict.fromkeys([0, *distinct(heights)]) if hopeful[lane]][:contenders]
@@ -146,7 +154,7 @@ def _explore(
 
 def _is_rugged(surface: Surface, found: Solution, origin: Array) -> bool:
     """Say whether a wider search might find a higher maximum."""
-    ends = distinct(np.where(on_a_spike(found, surface.scales, origin), -np.inf, found.values))
+    ends = distinct(np.where(on_a_spike(found, surface, origin), -np.inf, found.values))
     if not len(ends):
         return True
     below = found.values[ends[0]] - found.values
@@ -156,7 +164,7 @@ def _is_rugged(surface: Surface, found: Solution, origin: Array) -> bool:
 
 def contenders_of(surface: Surface, found: Solution, origin: Array) -> Array:
     """Return starts for the next rung. What ran away on few rows may be finite on more, so it comes back."""
-    lanes = distinct(np.where(on_a_spike(found, surface.scales, origin), -np.inf, found.values))
+    lanes = distinct(np.where(on_a_spike(found, surface, origin), -np.inf, found.values))
     lanes = lanes[found.values[lanes] > found.values[lanes[:1]] - _CONTENDING][:_CONTENDERS]
     if not len(lanes):
         return origin[None]

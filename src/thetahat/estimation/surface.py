@@ -155,7 +155,7 @@ class Surface:
             ]
             return Solution._make(np.concatenate(part) for part in zip(*lanes))
         # The Hessian is taken one step before the end, so that step must be too short to change it.
-        tolerance = min(1e-12 * self.count, 1e-5) if tolerance is None else tolerance
+        tolerance = min(1e-14 * self.count, 1e-6) if tolerance is None else tolerance
 
         def function(points: Array, lanes: Indices) -> Quadratic:
             return self(points, which[lanes])

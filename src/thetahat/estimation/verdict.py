@@ -13,7 +13,8 @@ class Verdict:
     """`values`, `regular` and `inverse` are as in `Estimates`, for one replicate.
 
     `point` is in the surface's coordinates, of which `held` lie at a limit or along a flat direction. An
-    infinite `height` says that the likelihood is unbounded here, so that a lower maximum should be preferred.
+    infinite `height` says that the likelihood is unbounded here, so that a lower maximum should be preferred,
+    unless the spike is `pervasive`: one that fits most of the rows exactly is the truth about the data.
     """
 
     point: Array
@@ -25,6 +26,7 @@ class Verdict:
     status: Status = "converged"
     diagnoses: list[Diagnosis] = field(default_factory=list)
     kinked: bool = False
+    pervasive: bool = False
 
     @classmethod
     def plain(cls, point: Array, height: float, values: Array, inverse: Array) -> "Verdict":

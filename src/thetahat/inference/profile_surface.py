@@ -179,8 +179,8 @@ def standing(surface: Surface, found: Solution, origins: Array) -> tuple[Array, 
     stand where no lane did better, since what is held may leave a mixture's component with no rows.
     """
     everyone = np.arange(len(origins))
-    spikes = on_a_spike(found, surface.scales, np.resize(origins, found.points.shape))
-    spikes |= fits_exactly(found, surface.scales, surface.count)
+    spikes = on_a_spike(found, surface, np.resize(origins, found.points.shape))
+    spikes |= fits_exactly(found, surface)
     if any(edge.spike for law, _ in surface.plan.stated for edge in law.distribution.edges()):
         for lane in np.flatnonzero(~found.converged & ~spikes & np.isfinite(found.values)):
             own = np.array([lane % len(origins)])

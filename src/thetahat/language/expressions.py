@@ -87,7 +87,8 @@ class Evaluator:
             if value.numbers:
                 return ops.select(value.position, *value.numbers)
             problem = self.columns.stray_cell(value) or (
-                f"it holds {listing(value.levels)}. Compare it with one of them, or put it in linear(...)"
+                f"it holds {listing(value.levels)}. Compare it with one of them, as in "
+                f'({value.name} == "{value.levels[-1]}"), or put a covariate in linear(...)'
             )
             raise node.error(f"Column '{value.name}' is text, but is used as a number: {problem}.", DataError)
         if isinstance(value, str):

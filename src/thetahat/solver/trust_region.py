@@ -185,7 +185,7 @@ class _Climb:
         values, gradients, hessians = function(points, self.lanes)
         gained = values - self.values
         # Near the top the values' difference drowns in rounding, and the slopes still measure it.
-        near = self.is_newton & (self.gain + np.abs(gained) < _SMALL_GAIN)
+        near = self.is_newton & (self.gain + np.abs(gained) < _SMALL_GAIN + 1e-13 * np.abs(values))
         if near.any():
             gained = np.where(near, self.gain + 0.5 * np.vecdot(gradients, self.step), gained)
             near &= (points == self.points).all(axis=1)

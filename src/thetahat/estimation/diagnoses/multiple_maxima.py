@@ -9,7 +9,7 @@ _CLOSE = 10.0
 
 
 def rivals(best: Maximum, maxima: Sequence[Maximum]) -> list[Diagnosis]:
-    close = [m for m in maxima if not m.spurious and 1e-6 < best.loglik - m.loglik < _CLOSE]
+    close = [m for m in maxima if not m.spurious and -1e-6 < best.loglik - m.loglik < _CLOSE]
     if not close:
         return []
     where = listed((f"{name} = {value:.4g}" for name, value in close[0].params.items()), most=6)
@@ -19,7 +19,7 @@ def rivals(best: Maximum, maxima: Sequence[Maximum]) -> list[Diagnosis]:
             "multiple_maxima",
             tuple(best.params),
             f"{count} within {_CLOSE:.0f} log-likelihood units of this, the highest found; the next is "
-            f"{best.loglik - close[0].loglik:.3g} lower, at {where}. Standard errors describe this peak alone: see "
+            f"{max(round(best.loglik - close[0].loglik, 6), 0):.3g} lower, at {where}. Standard errors describe this peak alone: see "
             "fit.maxima and the profile.",
         )
     ]

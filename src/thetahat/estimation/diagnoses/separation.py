@@ -68,13 +68,17 @@ def _forms(surface: Surface, parameters: Array, slots: list[int]) -> Iterator[_F
 
         def loglik(at: Array, slot: Expr = slot) -> Array:
             (rows,) = compute(split.roots[:1], {**values, slot: at})
-            return np.broadcast_to(np.where(np.isnan(rows), -np.inf, rows), size)
+            return np.broadcast_to(rows, size)
 
         here = np.asarray(values[slot])
         reach = max(1.0, float(np.abs(here[np.isfinite(here)]).max(initial=0)))
         ladder = np.array(
             [loglik(np.full(here.shape, rung * (reach if abs(rung) > 30 else 1))) for rung in _LADDER]
         )
+        # On the outermost rungs a NaN is an overflow, as of a truncated law's mass; further in it is a wall.
+        for outer, inner in ((1, 2), (0, 1), (-2, -3), (-1, -2)):
+            ladder[outer] = np.where(np.isnan(ladder[outer]), ladder[inner], ladder[outer])
+        ladder[np.isnan(ladder)] = -np.inf
         now = loglik(here)
         with np.errstate(invalid="ignore"):
             steps = np.nan_to_num(np.diff(ladder, axis=0), nan=0)

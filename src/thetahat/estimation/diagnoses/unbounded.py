@@ -12,33 +12,59 @@ from thetahat.estimation.diagnoses.words import limits_text, listed
 from thetahat.estimation.linear import linear_form
 from thetahat.estimation.plan import Plan, plan_of
 from thetahat.estimation.results import Diagnosis
+from thetahat.estimation.surface import Surface
 from thetahat.estimation.task import Task
-from thetahat.graph import Expr, ops, postorder
+from thetahat.graph import Expr, column, ops, postorder
 from thetahat.kernels import compute
 from thetahat.solver.trust_region import Scales, Solution
 
 _FEWEST_ROWS = 4.5  # a mixture's component that rests on fewer is taken for an accident of the sample
+_NO_ROWS = 1e-3  # but one that has vanished leaves a simpler model, which is no accident
 
 
-def spiking(found: Solution, scales: Scales, origin: Array) -> Mask:
+def in_logs(surface: Surface) -> Mask:
+    """Mark the coordinates that are logs of a scale: by their range, or because the model takes their exp."""
+    logs = _log_scales(surface.plan)
+    return (
+        surface.scales.logarithmic
+        if logs is None
+        else surface.scales.logarithmic | logs[surface.basis.owners]
+    )
+
+
+@lru_cache(maxsize=256)
+def _log_scales(plan: Plan) -> Mask | None:
+    widths = [width for law, _ in plan.laws if (width := law.distribution.width()) is not None]
+    exponents = [node.symbols for node in postorder(widths) if node.op is ops.exp]
+    # Written by hand, the log of a scale is subtracted from each row.
+    exponents += [
+        frozenset(linear_form(t.loglik, plan.unknown).terms)
+        for t in plan.terms
+        if not t.law and not t.mentions
+    ]
+    logs = np.array([any(p in symbols for symbols in exponents) for p in plan.free])
+    return logs if logs.any() else None
+
+
+def spiking(found: Solution, surface: Surface, origin: Array) -> Mask:
     """Mark (B, P) the coordinates that have run far and along which the likelihood still rises steadily."""
-    travel = found.points - origin
+    travel = (found.points - origin) / np.where(surface.scales.logarithmic, 1, surface.scales.units)
     slopes = found.gradients * np.sign(travel)
     steady = (slopes > 1e-3) & (slopes**2 > 0.1 * np.abs(found.hessians.diagonal(axis1=1, axis2=2)))
-    return scales.logarithmic & (np.abs(travel) > 15) & steady & ~found.converged[:, None]
+    return np.asarray(in_logs(surface) & (np.abs(travel) > 15) & steady & ~found.converged[:, None])
 
 
-def on_a_spike(found: Solution, scales: Scales, origin: Array) -> Mask:
-    return np.asarray(spiking(found, scales, origin).any(axis=1))
+def on_a_spike(found: Solution, surface: Surface, origin: Array) -> Mask:
+    return np.asarray(spiking(found, surface, origin).any(axis=1))
 
 
-def fits_exactly(found: Solution, scales: Scales, count: float) -> Mask:
-    """Mark the lanes where each row pins a location to its last few bits: the residuals are rounding alone."""
-    if not scales.logarithmic.any():
+def fits_exactly(found: Solution, surface: Surface) -> Mask:
+    """Mark the lanes where the rows pin a location to its last few bits: the residuals are rounding alone."""
+    logs = in_logs(surface)
+    if not logs.any():
         return np.zeros(len(found.values), dtype=bool)
-    curvatures = np.abs(found.hessians.diagonal(axis1=1, axis2=2))
-    bits = np.sqrt(curvatures / count) * np.spacing(np.abs(found.points))
-    return np.asarray(((bits > 1 / 8) & ~scales.logarithmic).any(axis=1))
+    bits = np.sqrt(np.abs(found.hessians.diagonal(axis1=1, axis2=2))) * np.spacing(np.abs(found.points))
+    return np.asarray(((bits > min(surface.count**0.5 / 8, 0.3)) & ~logs).any(axis=1))
 
 
 @lru_cache(maxsize=256)
@@ -56,7 +82,9 @@ def _own_width(part: Distribution, shares: Sequence[tuple[Expr, Distribution]], 
     width = part.width()
     others = [w.symbols for _, other in shares if other is not part and (w := other.width()) is not None]
     # A width that the components share cannot shrink for one of them alone.
-    own = width is not None and (width.symbols & plan.unknown).difference(*others)
+    own = width is not None and bool((width.symbols & plan.unknown).difference(*others))
+    # It must also be able to move onto a row, which takes a second parameter.
+    own = own and len(plan.unknown & part.logpdf(*[column("")] * part.dimension).symbols) > 1
     return width if own else None
 
 
@@ -73,9 +101,10 @@ def is_spurious(task: Task, points: Array) -> Mask:
     # A few thousand rows are usually enough to show that every component has its five.
     if task.sample.parts is None and (stride := task.sample.size // 2048) > 1:
         some = replace(task, sample=task.sample.take(slice(None, None, stride)))
-        if not (spurious := is_spurious(some, points)).any():
-            return spurious
-    return np.broadcast_to(np.min(task.gather(support), axis=0) < _FEWEST_ROWS, task.sample.replicates)
+        if np.min(support(some)) >= _FEWEST_ROWS:
+            return np.zeros(task.sample.replicates, dtype=bool)
+    rows = np.array(task.gather(support))
+    return np.broadcast_to(((rows > _NO_ROWS) & (rows < _FEWEST_ROWS)).any(axis=0), task.sample.replicates)
 
 
 def looks_spurious(plan: Plan, found: Solution, scales: Scales, owners: Indices) -> Mask:
@@ -83,13 +112,16 @@ def looks_spurious(plan: Plan, found: Solution, scales: Scales, owners: Indices)
 
     The information about the log of a scale is about twice the number of rows that it rests on.
     """
-    if plan.stated or not _mixes(plan):
+    if plan.stated or not _mixes(plan) or not _has_location(plan):
         return np.zeros(len(found.values), dtype=bool)
-    divisors = [node.args[1].symbols for node in postorder([plan.loglik]) if node.op is ops.divide]
-    is_scale = np.array([{plan.free[j]} in divisors for j in owners])
+    nodes = postorder([plan.loglik])
+    divisors = [node.args[1].symbols for node in nodes if node.op is ops.divide]
+    # A negative binomial's size and a t's degrees of freedom divide too, but are shapes.
+    shapes = {symbol for node in nodes if node.op in (ops.lgamma, ops.stirling) for symbol in node.symbols}
+    is_scale = np.array([{plan.free[j]} in divisors and plan.free[j] not in shapes for j in owners])
     per_log = np.where(scales.logarithmic, 1, found.points**2)
     information = np.abs(found.hessians.diagonal(axis1=1, axis2=2)) * per_log
-    return np.asarray((is_scale & (information < 2 * _FEWEST_ROWS)).any(axis=1))
+    return np.asarray((is_scale & (information > _NO_ROWS) & (information < 2 * _FEWEST_ROWS)).any(axis=1))
 
 
 @lru_cache(maxsize=256)
@@ -102,9 +134,18 @@ def _mixes(plan: Plan) -> bool:
     ]
     return any(
         node.op in (ops.add, ops.logaddexp)
-        and all(not plan.unknown.isdisjoint(arg.symbols) for arg in node.args)
-        and node.varies
+        and all(arg.varies and not plan.unknown.isdisjoint(arg.symbols) for arg in node.args)
         for node in sums
+    )
+
+
+def _has_location(plan: Plan) -> bool:
+    """Say whether something estimated is subtracted from the data; without that, no part can sit on one row."""
+    differences = [node.args for node in postorder([plan.loglik]) if node.op is ops.subtract]
+    return any(
+        a.varies and plan.unknown.isdisjoint(a.symbols) and not plan.unknown.isdisjoint(b.symbols)
+        for pair in differences
+        for a, b in (pair, pair[::-1])
     )
 
 
@@ -150,7 +191,7 @@ def elsewhere(plan: Plan) -> list[Diagnosis]:
 def seen_elsewhere(plan: Plan, limits: dict[str, float]) -> list[Diagnosis]:
     """Note a spike that the search met, unless it is remote, as a t's is, whose df must vanish too."""
     known = {name: value for name, value in limits.items() if not np.isnan(value)}
-    remote = len(known) < len(limits) and not _mixes(plan)
+    remote = (len(known) < len(limits) or np.isinf(list(known.values())).any()) and not _mixes(plan)
     return [] if remote else [_beside(tuple(limits), limits_text(known) or "it degenerates", "")]
 
 
@@ -165,7 +206,7 @@ def _beside(names: tuple[str, ...], cause: str, proviso: str) -> Diagnosis:
 
 def no_maximum(limits: dict[str, float], by_hand: bool) -> Diagnosis:
     """`by_hand` says that the user wrote the log-likelihood, and so may have its sign wrong."""
-    where = limits_text(limits) or f"{listed(limits)} near a degenerate point"
+    where = limits_text(limits) or f"{listed(limits) or 'the parameters'} near a degenerate point"
     advice = (
         "If the model gives minus the log-likelihood, as minimisers want, change its sign: thetahat maximises."
         if by_hand
