@@ -1,5 +1,6 @@
 """Times each contender in a fresh process, so that its compilation counts and its imports do not."""
 
+import gc
 import multiprocessing
 import statistics
 import time
@@ -31,6 +32,7 @@ class Race:
 def _once(data, contender):
     warnings.simplefilter("ignore")
     job, table = contender(), data()
+    gc.collect()  # or the collector would bill the job for the objects that the imports made
     began = time.perf_counter()
     estimates, errors = job(table)
     return time.perf_counter() - began, np.asarray(estimates, float), np.asarray(errors, float)

@@ -41,7 +41,8 @@ def delicatessen():
         def mills(index):
             return np.sqrt(2 / np.pi) / special.erfcx(-index / np.sqrt(2))
 
-        def equations(p):
+        def equations(theta):
+            p = theta
             index = p[:3] @ first
             second = np.stack([first[0], x, mills(index)])
             residual = seen * (y - p[3:6] @ second)

@@ -207,3 +207,31 @@ def test_a_naive_fit_says_why_a_median_has_no_error():
 def test_a_covariance_that_is_not_valid_is_refused(spec, options, reason):
     with pytest.raises(th.ModelError, match=reason):
         th.fit(spec, DATA, **options)
+
+
+def test_an_untraced_stage_on_a_generated_regressor_gets_the_traced_errors():
+    first = "x ~ Normal(a1 + a2*z, s1)"
+
+    def traced(y, z, a1, a2, b, c):
+        return th.Poisson(np.exp(c + b * (a1 + a2 * z))).logpdf(y)
+
+    def untraced(y, z, a1, a2, b, c):
+        return stats.poisson.logpmf(y, np.exp(c + b * (a1 + a2 * z)))
+
+    data = DATA.assign(x=DATA.x + DATA.z)
+    np.testing.assert_allclose(
+        th.fit([first, untraced], data).se, th.fit([first, traced], data).se, rtol=1e-6
+    )
+
+
+def test_a_covariate_near_1e9_spoils_neither_later_stages_nor_predictions():
+    stages = ["m = a + b*x; y ~ Normal(m, s)", "z ~ Normal(c + k*m, s2)"]
+    x = np.round(DATA.x * 2**20) / 2**20  # exact after the shift too
+    near, far = DATA.assign(x=x), DATA.assign(x=x + 1e9)
+    np.testing.assert_allclose(
+        th.fit(stages, far).se[["c", "k"]], th.fit(stages, near).se[["c", "k"]], rtol=1e-5
+    )
+    errors = [th.fit(stages[0], data).predict(data[:3]).se for data in (near, far)]
+    np.testing.assert_allclose(*errors, rtol=1e-5)
+    # A sandwich is kept only in the user's parameters, where these digits are gone.
+    assert th.fit(stages[0], far, cov="sandwich").predict(far[:3]).se.isna().all()

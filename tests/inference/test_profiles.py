@@ -36,6 +36,7 @@ def normal_mean_ends(x, level=0.95):
 
 @pytest.mark.parametrize(("n", "centre", "unit"), [(3, 0, 1), (40, 1e6, 1), (40, 0, 1e-9), (5000, 0, 1e9)])
 @pytest.mark.parametrize("level", [0.01, 0.95, 0.999999])
+@pytest.mark.filterwarnings("ignore:level=0.01")
 def test_a_normal_mean_has_its_closed_form(n, centre, unit, level):
     x = centre + unit * np.random.default_rng(n).normal(size=n)
     fit = th.fit("x ~ Normal(m, s)", x)

@@ -82,6 +82,9 @@ class Bernoulli(Family):
     def invert(self, q: Array, at: At) -> Array:
         return (q > 1 - at(self.p)).astype(np.float64)
 
+    def sample(self, rng: np.random.Generator, shape: Shape, at: At) -> np.ndarray:
+        return np.asarray(rng.random(shape) < at(self.p))
+
     def start(self, rows: Rows) -> Start:
         margin = 0.25 / rows.y.shape[1]
         p = np.minimum(np.maximum(rows.mean(rows.y), margin), 1 - margin)

@@ -72,7 +72,14 @@ class WorkingBasis:
 
     @cached_property
     def from_user(self) -> Array:
-        return np.linalg.inv(self.to_user)
+        if len(self.owners) < 64:
+            return np.linalg.inv(self.to_user)
+        # Most of a large basis is a factor's levels, which are not mixed.
+        square, inverse = self.to_user[self.owners], np.eye(len(self.owners))
+        changed = square != inverse
+        mixed = np.ix_(*[np.flatnonzero(changed.any(axis=0) | changed.any(axis=1))] * 2)
+        inverse[mixed] = np.linalg.inv(square[mixed])
+        return inverse[:, np.argsort(self.owners)]
 
     def without_rows(self) -> "WorkingBasis":
         """Return a copy that is light enough to send to another process."""

@@ -60,10 +60,11 @@ class Conclusion:
     ) -> None:
         self._surface, self._origin = surface, origin
         jacobian, values = surface.jacobian(peak.points)[0], surface.to_user(peak.points)[0]
-        inverse = jacobian @ covariance @ jacobian.T
-        self._verdict = Verdict.plain(peak.points[0], float(peak.values[0]), values.copy(), inverse)
+        self._verdict = Verdict.plain(
+            peak.points[0], float(peak.values[0]), values.copy(), jacobian, covariance
+        )
         self._verdict.held, self._reached = held, values
-        self._negligible = 1e-3 * np.sqrt(np.abs(inverse.diagonal())) + 1e-9 * np.abs(values)
+        self._negligible = 1e-3 * np.sqrt(np.abs(self._verdict.inverse.diagonal())) + 1e-9 * np.abs(values)
         # A limit can sharpen the likelihood in another coordinate for ever, as a skew normal's does its location.
         pinched = ~held & (covariance.diagonal() * surface.count < (1e-5 * surface.scales.units) ** 2)
         self._pinched = jacobian[:, pinched & ~surface.scales.logarithmic].any(axis=1)

@@ -12,7 +12,7 @@ from thetahat.estimation.objective import active_rows, objective_of, over_active
 from thetahat.estimation.plan import stage_loglik
 from thetahat.estimation.results import Estimates, Maximum
 from thetahat.estimation.search import Search, search
-from thetahat.estimation.selection import Selection, in_users_terms
+from thetahat.estimation.selection import Selection
 from thetahat.estimation.surface import Surface
 from thetahat.estimation.task import Task
 from thetahat.estimation.verdict import Verdict
@@ -36,9 +36,14 @@ def fit_likelihood(task: Task) -> Estimates:
                 replace(task, sample=replace(task.sample, sampling_weights=weights / unit))
             )
             assert scaled.loglik is not None
+            factors = scaled.factors and (scaled.factors[0], scaled.factors[1] / unit)
             maxima = tuple(replace(m, loglik=m.loglik * unit) for m in scaled.maxima)
             return replace(
-                scaled, inverse_slope=scaled.inverse_slope / unit, loglik=scaled.loglik * unit, maxima=maxima
+                scaled,
+                inverse_slope=scaled.inverse_slope / unit,
+                loglik=scaled.loglik * unit,
+                maxima=maxima,
+                factors=factors,
             )
         surface = Surface(task)
         found = search(surface)
@@ -70,7 +75,8 @@ def _fit_batch(surface: Surface, result: Search) -> Estimates:
     if plan.kinks:
         best, kinked, settled = _sharpened(surface, best.points, everyone, None)
         plain &= settled
-    points, inverses = in_users_terms(surface, best.points, covariances, everyone)
+    points, jacobians = surface.to_user(best.points, everyone), surface.jacobian(best.points, everyone)
+    inverses = jacobians @ covariances @ jacobians.mT
     plain &= ~unbounded.is_spurious(task, points)
     for _, steep in nonregular.steep_ends(task, points):
         plain &= ~steep
@@ -122,6 +128,7 @@ def _fit_one(surface: Surface, result: Search) -> Estimates:
         np.array([verdict.kinked]),
         {0: tuple(verdict.diagnoses)} if verdict.diagnoses else {},
         tuple(maxima),
+        verdict.factors,
     )
 
 
@@ -156,7 +163,7 @@ def _on_the_kinks(surface: Surface, verdict: Verdict) -> Verdict:
         verdict.values = limits
         return verdict
     verdict.point, verdict.height, verdict.kinked = peak.points[0], float(peak.values[0]), bool(kinked)
-    verdict.values = np.where(verdict.regular, sharp, verdict.values)
+    verdict.values, verdict.factors = np.where(verdict.regular, sharp, verdict.values), None
     if kinked:
         expected = has_expectations(plan)
         verdict.inverse = inverse_information(task, sharp[None], verdict.regular[None], expected=expected)[0]
@@ -166,7 +173,8 @@ def _on_the_kinks(surface: Surface, verdict: Verdict) -> Verdict:
         )
     else:
         covariance = Curvature(peak.gradients[0], peak.hessians[0], verdict.held).covariance
-        verdict.inverse = in_users_terms(surface, peak.points, covariance[None])[1][0]
+        (jacobian,) = surface.jacobian(peak.points)
+        verdict.inverse = jacobian @ covariance @ jacobian.T
     return verdict
 
 

@@ -111,8 +111,9 @@ class CompiledObjective:
 
 
 class OpaqueObjective:
-    def __init__(self, task: Task, basis: WorkingBasis) -> None:
+    def __init__(self, task: Task, basis: WorkingBasis, whiten: bool = True) -> None:
         assert isinstance(task.stage, OpaqueLikelihood)
+        self._whiten = whiten
         self.task, self.basis, self._stage = task, basis, task.stage
         self._box = inequalities(plan_of(task).slacks, task).box()
         self._differences: dict[int, Differences] = {}
@@ -126,7 +127,9 @@ class OpaqueObjective:
             self._differences[replicate] = Differences(
                 lambda point: self._stage.call(values | dict(zip(task.free, point))),
                 weights,
-                *(end[replicate] for end in self._box),
+                self._box[0][replicate],
+                self._box[1][replicate],
+                self._whiten,
             )
         return self._differences[replicate]
 
@@ -147,7 +150,11 @@ def derivatives_at(task: Task, points: Array) -> Quadratic:
     """Return each replicate's log-likelihood, gradient and Hessian at `points` (R, P), in the user's terms."""
 
     def of_rows(active: Task) -> Quadratic:
-        objective = objective_of(active)
+        # With earlier estimates among the parameters, the point often lies on a ridge.
+        opaque = isinstance(active.stage, OpaqueLikelihood)
+        objective = (
+            OpaqueObjective(active, working_basis(active), whiten=False) if opaque else objective_of(active)
+        )
         change = objective.basis.from_user
         values, gradients, hessians = objective(points @ change.T, np.arange(len(points)))
         return values, gradients @ change, change.T @ hessians @ change

@@ -63,6 +63,9 @@ class Estimates:
     direction is held there. `regular` (R, P) marks the parameters that have a valid standard error.
     `kinked` (R,) marks a maximum on a kink, where no Hessian exists and `inverse_slope` is from the expected
     information. `diagnoses` has an entry for each replicate that has some; notes are only sought if R = 1.
+
+    A lone `inverse_slope` may also come as `factors` (J, V), with J V J' equal to it. On an ill-conditioned
+    design they keep digits that the product has lost.
     """
 
     values: Array
@@ -74,3 +77,11 @@ class Estimates:
     kinked: Mask | None = None
     diagnoses: dict[int, tuple[Diagnosis, ...]] = field(default_factory=dict)
     maxima: tuple[Maximum, ...] = ()
+    factors: tuple[Array, Array] | None = None
+
+    def solve(self, columns: Array) -> Array:
+        """Return `inverse_slope` @ `columns` (R, P, m)."""
+        if self.factors is None:
+            return self.inverse_slope @ columns
+        outer, inner = self.factors
+        return outer @ (inner @ (outer.T @ columns))

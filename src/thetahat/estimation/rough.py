@@ -79,7 +79,7 @@ def _verdict(surface: Surface, point: Array, height: float, widths: Array) -> Ve
         return None
     jacobian, values = surface.jacobian(point[None])[0], surface.to_user(point[None])[0]
     spread = jacobian * widths * ~walled
-    verdict = Verdict.plain(point, height, values, spread @ np.linalg.inv(information) @ spread.T)
+    verdict = Verdict.plain(point, height, values, spread, np.linalg.inv(information))
     verdict.regular &= ~jacobian[:, walled].any(axis=1)
     if walled.any():
         verdict.note("boundary", boundary.at_wall(surface.named(values, ~verdict.regular)))

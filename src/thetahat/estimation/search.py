@@ -119,10 +119,13 @@ def _rungs(surface: Surface, candidates: Candidates, single: bool) -> list[Surfa
     while sizes[0] > (_RUNG if single else 2) * least:
         sizes.insert(0, max(sizes[0] // _RUNG, least))
     extremes = extreme_rows(surface)
-    subsamples = (
-        np.union1d(candidates.rng.choice(size, m, replace=False, shuffle=False), extremes) for m in sizes
-    )
-    return [*map(surface.on_rows, subsamples), surface]
+    rungs = []
+    for rows in sizes:
+        # Neighbours share a cache line, so runs of them are far quicker to gather than single rows.
+        run = 8 if rows > 4 * _EXPLORED_ROWS else 1
+        firsts = np.sort(candidates.rng.choice(size // run, rows // run, replace=False, shuffle=False))
+        rungs.append(surface.on_rows(np.append(run * firsts[:, None] + np.arange(run), extremes)))
+    return [*rungs, surface]
 
 
 def _explore(

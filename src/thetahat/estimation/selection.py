@@ -20,14 +20,6 @@ from thetahat.solver.trust_region import Solution
 _MOST_EXAMINED = 12
 
 
-def in_users_terms(
-    surface: Surface, points: Array, covariances: Array, replicates: Indices | None = None
-) -> tuple[Array, Array]:
-    plain = surface.coordinates.is_identity
-    jacobians = surface.basis.to_user if plain else surface.jacobian(points, replicates)
-    return surface.to_user(points, replicates), jacobians @ covariances @ jacobians.swapaxes(-1, -2)
-
-
 def _ranked(surface: Surface, found: Solution) -> Indices:
     """Return the lanes that ended in different places, best first."""
     lanes = distinct(found.values)
@@ -77,7 +69,7 @@ class Selection:
             found, self._spurious = found.take(lanes), self._spurious[lanes]
         self._found = found
         self._plain, self._covariances = regular_covariances(found, surface.scales, surface.plan.single_peak)
-        self._values, self._inverses = in_users_terms(surface, found.points, self._covariances)
+        self._values = surface.to_user(found.points)
         self._spurious |= [self._is_spurious(values) for values in self._values] or False
         self.maxima = [
             Maximum(surface.named(values), float(height), bool(spurious))
@@ -133,7 +125,13 @@ class Selection:
         )
         if self._plain[lane] and not unbounded.fits_exactly(peak, surface)[0]:
             if not surface.is_opaque or is_smooth_at(surface, point, height, self._covariances[lane]):
-                return Verdict.plain(point, height, self._values[lane], self._inverses[lane])
+                return Verdict.plain(
+                    point,
+                    height,
+                    self._values[lane],
+                    surface.jacobian(peak.points)[0],
+                    self._covariances[lane],
+                )
             diagnosis = not_converged.stalled(
                 tuple(surface.named(point)), surface.named(self._values[lane]), height, self._starts, False
             )

@@ -93,6 +93,8 @@ class Surface:
 
     def jacobian(self, points: Array, replicates: Indices | None = None) -> Array:
         """Return the derivatives (B, P, P) of the user's parameters in the coordinates."""
+        if self.coordinates.is_identity:
+            return self.basis.to_user[None].repeat(len(points), axis=0)
         change = np.broadcast_to(self.basis.to_user, (*points.shape, points.shape[1]))
         return self.coordinates.linearised(points, self._which(points, replicates)).times_jacobian(change)
 

@@ -27,11 +27,16 @@ class Verdict:
     diagnoses: list[Diagnosis] = field(default_factory=list)
     kinked: bool = False
     pervasive: bool = False
+    factors: tuple[Array, Array] | None = None
 
     @classmethod
-    def plain(cls, point: Array, height: float, values: Array, inverse: Array) -> "Verdict":
+    def plain(
+        cls, point: Array, height: float, values: Array, jacobian: Array, covariance: Array
+    ) -> "Verdict":
+        """`covariance` is in the coordinates, and `jacobian` carries it to the user's parameters."""
         everything = np.ones(len(point), dtype=bool)
-        return cls(point, height, values, inverse, everything, ~everything)
+        inverse = jacobian @ covariance @ jacobian.T
+        return cls(point, height, values, inverse, everything, ~everything, factors=(jacobian, covariance))
 
     @classmethod
     def none(cls, point: Array, diagnosis: Diagnosis) -> "Verdict":
@@ -63,4 +68,4 @@ class Verdict:
         roots = np.sqrt(np.abs(self.inverse.diagonal()[which])) + 1e-300
         cross = self.inverse[:, which] / roots
         self.inverse = self.inverse - cross @ np.linalg.pinv(cross[which] / roots[:, None]) @ cross.T
-        self.regular &= ~which
+        self.regular, self.factors = self.regular & ~which, None

@@ -65,7 +65,7 @@ def against_walls(surface: Surface, starts: Array, height: float) -> Verdict | N
         touched |= row_gradients(slack, task.free, block.values(path[-1]), rows.shape).any(axis=0)
     limits = (path[-1] + (path[-1] - path[-2]) / 9)[0]
     limits[np.abs(limits) < 0.01 * np.abs(path[-2][0])] = 0
-    verdict = Verdict.plain(point[0], float(reached), limits, jacobian @ curvature.covariance @ jacobian.T)
+    verdict = Verdict.plain(point[0], float(reached), limits, jacobian, curvature.covariance)
     if touched.any():
         verdict.regular &= ~touched
         verdict.note("boundary", boundary.at_wall(surface.named(limits, touched)))

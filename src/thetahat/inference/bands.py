@@ -11,6 +11,7 @@ from thetahat.estimation.designs import row_blocks
 from thetahat.estimation.objective import derivatives_at
 from thetahat.estimation.scores import row_gradients
 from thetahat.graph import Expr, Values, column, derivative, ops, substitute
+from thetahat.inference.delta import in_best_basis, is_drowned
 from thetahat.inference.linking import linked_covariance
 from thetahat.inference.outcomes import rows_of
 from thetahat.inference.result import Result
@@ -83,7 +84,9 @@ class Bands:
         covariance, units, free = self._geometry
         centre = np.broadcast_to(compute([inner], values)[0], size)
         slopes = row_gradients(inner, self._symbols, values, (size,))
-        error = np.sqrt(np.vecdot(slopes @ covariance, slopes))
+        turned, covariance = in_best_basis(self._result, slopes, covariance)
+        variances = np.vecdot(turned @ covariance, turned)
+        error = np.sqrt(np.where(is_drowned(turned, covariance, variances), np.nan, variances))
         scaled = slopes[:, self._lost] / units
         adrift = ~(np.linalg.norm(scaled @ free, axis=1) <= _NEGLIGIBLE * np.linalg.norm(scaled, axis=1))
         error[adrift | (slopes[:, self._irregular] != 0).any(axis=1) | ~np.isfinite(centre)] = np.nan

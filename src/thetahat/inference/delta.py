@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thetahat.arrays import Array
-from thetahat.estimation.surface import Surface
+from thetahat.arrays import Array, Mask
 from thetahat.graph import Expr, evaluate, gradient
 from thetahat.inference.result import Result
 
@@ -35,30 +34,31 @@ def delta(result: Result, exprs: Sequence[Expr]) -> tuple[Array, Array]:
         np.isfinite(estimates) & np.isfinite(slopes).all(axis=1) & ~(uses & np.isnan(result.se)).any(axis=1)
     )
     slopes[~valid] = 0
-    matrix = np.nan_to_num(result.covariance)
-    covariance: Array = slopes @ matrix @ slopes.T
-    rounding = _EPSILON * np.vecdot(np.abs(slopes) @ np.abs(matrix), np.abs(slopes))
-    if (rounding > 1e-8 * covariance.diagonal()).any():
-        if _is_plain(result):
-            covariance = _without_cancellation(result, slopes)
-        else:
-            valid &= rounding <= 1e-2 * covariance.diagonal()
+    covariance = carried(*in_best_basis(result, slopes, np.nan_to_num(result.covariance)))
+    valid &= ~np.isnan(covariance.diagonal())
     return estimates, np.where(np.outer(valid, valid), (covariance + covariance.T) / 2, np.nan)
 
 
-def _is_plain(result: Result) -> bool:
-    found = result.run.steps[-1].estimates
-    return result.kind == "hessian" and bool(found.regular.all()) and not np.any(found.kinked)
-
-
-def _without_cancellation(result: Result, slopes: Array) -> Array:
-    """Invert the information in the working basis, where columns such as years and their squares are apart."""
+def in_best_basis(result: Result, slopes: Array, covariance: Array) -> tuple[Array, Array]:
+    """Return `slopes` (m, P) and their `covariance`, in a basis that parts years from their squares if one is known."""
     step = result.run.steps[-1]
-    surface = Surface(step.task)
-    point = surface.from_user(step.estimates.points)
-    information = -surface.calibrate(point)[2][0]
-    slopes = slopes[:, [result.names.index(s.name) for s in step.task.free]] @ surface.jacobian(point)[0]
-    units = np.sqrt(information.diagonal())
-    return np.asarray(
-        slopes / units @ np.linalg.solve(information / np.outer(units, units), (slopes / units).T)
+    if result.kind != "hessian" or step.estimates.factors is None or not step.estimates.regular.all():
+        return slopes, covariance
+    outer, inner = step.estimates.factors
+    own = (
+        [result.names.index(s.name) for s in step.task.free] if slopes.shape[1] > len(outer) else slice(None)
     )
+    return slopes[:, own] @ outer, inner
+
+
+def is_drowned(slopes: Array, covariance: Array, variances: Array) -> Mask:
+    """Mark the `variances` of these combinations that cancellation has left with fewer than four digits."""
+    rounding = _EPSILON * np.vecdot(np.abs(slopes) @ np.abs(covariance), np.abs(slopes))
+    return np.asarray(rounding > 1e-4 * np.abs(variances))
+
+
+def carried(slopes: Array, covariance: Array) -> Array:
+    """Return slopes @ covariance @ slopes', with a variance of NaN where rounding has drowned it."""
+    product = slopes @ covariance @ slopes.mT
+    drowned = is_drowned(slopes, covariance, product.diagonal(axis1=-2, axis2=-1))
+    return np.where(drowned[..., None] & np.eye(product.shape[-1], dtype=bool), np.nan, product)

@@ -16,6 +16,7 @@ from thetahat.estimation.ranks import Ranking
 from thetahat.estimation.run import Run
 from thetahat.estimation.sequence import symbols_in
 from thetahat.graph import ONE, Expr
+from thetahat.inference.delta import carried
 from thetahat.inference.links import Link, blocks_of
 from thetahat.language.model import Ranks
 from thetahat.language.sample import Labels, Sample, added
@@ -63,7 +64,7 @@ class Chain:
             errors[:, np.arange(len(symbols)), self._places(symbols)] = 1
             effect = self._pass_on(errors)
             reached = (effect != 0).any(axis=1)  # a stage that is NaN must not spoil those before it
-            total += np.where(reached[:, :, None] & reached[:, None, :], effect.mT @ variance @ effect, 0)
+            total += np.where(reached[:, :, None] & reached[:, None, :], carried(effect.mT, variance), 0)
         shown = len(run.model.parameters)
         return total[:, :shown, :shown]
 
@@ -105,13 +106,13 @@ class Chain:
             errors = np.zeros((count, width, len(rows))).mT
             for link in links:
                 assert link.terms is not None
-                own = (link.inverse @ link.terms(sample, rows).mT).mT
+                own = link.solve(link.terms(sample, rows).mT).mT
                 if sample.weights is not None:
                     own = np.where(scale[..., None] > 0, own * scale[..., None], 0)
                 if link in apparent:
                     apparent[link] += own.mT @ own
                 if link in corrections:
-                    own = own + (link.inverse @ corrections[link][cut]).mT * scale[..., None]
+                    own = own + link.solve(corrections[link][cut]).mT * scale[..., None]
                 errors[..., self._places(link.unknowns)] = own
             self._pass_on(errors)
             if sample.clusters is None:

@@ -89,4 +89,7 @@ def _beside(values: dict[Expr, Array], gap: Expr, symbol: Expr, slope: Expr) -> 
         near[symbol] = near[symbol] - np.divide(*evaluate([gap, slope], near))
     reach = 0.01 * (np.abs(near[symbol] - origin) + np.abs(origin))
     near[symbol] = near[symbol] + _SIDES * np.where(reach > 0, reach, 0.01)
-    return {other: np.broadcast_to(value, (len(_SIDES), len(rows))) for other, value in near.items()}
+    near = {other: np.broadcast_to(value, (len(_SIDES), len(rows))) for other, value in near.items()}
+    # A gap that only touches 0, as a squared residual does at the end of its support, switches nothing.
+    (gaps,) = evaluate([gap], near)
+    return {other: value[:, gaps[1] * gaps[2] <= 0] for other, value in near.items()}

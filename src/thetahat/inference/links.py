@@ -38,6 +38,11 @@ class Link:
     by_margin: Callable[[Expr], Array] | None = None
     variance: Array | None = None
 
+    def solve(self, columns: Array) -> Array:
+        """Return `inverse` @ `columns`, by the stage's own more accurate way if it is the stage's."""
+        found = self.step.estimates
+        return found.solve(columns) if self.inverse is found.inverse_slope else self.inverse @ columns
+
 
 def is_likelihood(step: Step) -> bool:
     return isinstance(step.task.stage, Likelihood | OpaqueLikelihood)
@@ -80,7 +85,7 @@ def likelihood_link(step: Step, inputs: tuple[Expr, ...], *, by_products: bool =
     slope = np.zeros((count, own, len(inputs)))
     products = np.full(count, by_products) | (False if found.kinked is None else found.kinked)
     if inputs and not products.all():
-        slope = found.inverse_slope @ derivatives_at(*widened(step, inputs))[2][:, :own, own:]
+        slope = found.solve(derivatives_at(*widened(step, inputs))[2][:, :own, own:])
     if inputs and products.any():
         slope[products] = -score_products(step, inputs, found.inverse_slope)[products, :, own:]
 

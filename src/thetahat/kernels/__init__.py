@@ -2,7 +2,7 @@
 
 from thetahat.kernels.design import Design, Factor
 from thetahat.kernels.pointwise import compute
-from thetahat.kernels.sums import BoundSums, Sums
+from thetahat.kernels.sums import BoundSums, Sums, compile_ahead
 from thetahat.kernels.threads import set_threads, single_blas_thread, single_thread, thread_count
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Design",
     "Factor",
     "Sums",
+    "compile_ahead",
     "compute",
     "set_threads",
     "single_blas_thread",

@@ -88,7 +88,7 @@ DRIVE = routine("drive", _drive, *[POINTER] * 7, INTEGER, INTEGER)
 
 
 @cache
-def _driver() -> Callable[..., None]:
+def driver() -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 7, ctypes.c_int64, ctypes.c_int64)(
         link([DRIVE])[DRIVE]
     )
@@ -141,7 +141,7 @@ class Program:
         self.table = array("q", [*header, *pairs, *steps])
         self.kernel, self.width, self.workspace, self.cost = kernel, width, used + sources, cost
         self.record = 1 + width + width * width
-        self.drive = _driver()
+        self.drive = driver()
 
 
 class Sources:

@@ -139,7 +139,7 @@ _ROUTINES = {
 }
 
 
-def _link(kind: str) -> list[int]:
+def routines_for(kind: str) -> list[int]:
     return list(link([routine(write.__name__, write, *STEP) for write in _ROUTINES[kind]]).values())
 
 
@@ -185,7 +185,7 @@ class Layout:
                 self._contract(part)
 
     def _add_columns(self, variable: int, kind: str, width: int, predictor_at: int) -> None:
-        self.before += step(_link(kind)[0], self.sources, width, self.width, self.used, predictor_at)
+        self.before += step(routines_for(kind)[0], self.sources, width, self.width, self.used, predictor_at)
         part = _Part(variable, kind == "wide", width, self.width, self.used)
         if kind == "narrow" and not self._parts[-1].is_wide:  # longer runs fill their tiles better
             run = self._parts.pop()
@@ -230,7 +230,7 @@ class Layout:
         return lines
 
     def _contract(self, part: _Part) -> None:
-        _, contract = _link("wide" if part.is_wide else "dense")
+        _, contract = routines_for("wide" if part.is_wide else "dense")
         lines, height = self._lines(part), _tile()[0]
         # Padding adds zeros, to different rows so that the additions need not wait for each other.
         lines += [

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from thetahat.arrays import Array, Indices
 from thetahat.graph import COLUMN, PARAMETER, ZERO, Expr, gradient, hessian, symbols_of
 from thetahat.kernels.design import Design
-from thetahat.kernels.driver import Job, Program, Sources, step
+from thetahat.kernels.driver import Job, Program, Sources, driver, step
 from thetahat.kernels.jit import CACHED_KERNELS
-from thetahat.kernels.predictors import Layout, Shape
+from thetahat.kernels.predictors import Layout, Shape, routines_for
 from thetahat.kernels.rows import RowKernel
+from thetahat.kernels.threads import in_background
 
 Symbols = tuple[Expr, ...]
+
+
+@cache
+def compile_ahead(predictors: bool) -> None:
+    """Compile what every kernel needs on a spare thread, while the caller checks its data."""
+    in_background(lambda: (driver(), predictors and routines_for("dense")))
 
 
 class Sums:

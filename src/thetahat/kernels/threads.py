@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
-from typing import Any
+
+import scipy.linalg  # noqa: F401  SciPy's BLAS must be loaded to be found.
+from threadpoolctl import ThreadpoolController
 
 from thetahat.errors import ModelError
 
 # In estimated nanoseconds: the least work that repays waking a thread, and the most between looks at Ctrl-C.
 _WORTH_A_THREAD = 200_000
 _LONGEST_SLICE = 10_000_000
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 class _State:
@@ -100,12 +102,11 @@ def run_split(run: Callable[[int, int], None], items: int, item_cost: float) -> 
             helper.result()
 
 
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    # This finds SciPy's BLAS as well as NumPy's, since importing scipy.special has loaded it.
-    return ThreadpoolController().select(user_api="blas")
+def in_background(job: Callable[[], object]) -> None:
+    """Start a job that only warms a cache, if there is a thread to spare."""
+    if thread_count() > 1:
+        with suppress(RuntimeError):  # no thread can start, as at shutdown
+            _state.pool.submit(job)
 
 
 @contextmanager
@@ -113,7 +114,7 @@ def single_blas_thread() -> Iterator[None]:
     """Hold BLAS at one thread until the last user, in any thread, has left."""
     with _state.lock:
         if not _state.blas_users:
-            _state.blas_limit.enter_context(_blas().limit(limits=1))
+            _state.blas_limit.enter_context(_BLAS.limit(limits=1))
         _state.blas_users += 1
     try:
         yield

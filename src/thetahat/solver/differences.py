@@ -59,12 +59,19 @@ class Differences:
     """The weighted sum of `rows(point)`, which may be NaN or raise outside its domain, and its derivatives.
 
     A call costs about 2 P (P + 1) evaluations once the steps, which are remembered, suit the function.
+    Steps follow the Hessian's own axes if they may `whiten`, which suits a maximum but not a curved ridge.
     """
 
     def __init__(
-        self, rows: Callable[[Array], Array], weights: Array | None, low: Array, high: Array
+        self,
+        rows: Callable[[Array], Array],
+        weights: Array | None,
+        low: Array,
+        high: Array,
+        whiten: bool = True,
     ) -> None:
         self._rows, self._weights, self._low, self._high = rows, weights, low, high
+        self._may_whiten = whiten
         self._steps: Array | None = None  # one in each row
 
     def value(self, point: Array) -> float:
@@ -85,7 +92,7 @@ class Differences:
             curvatures = around.curvatures(lines)
             inverse = np.linalg.inv(_steps_of(lines))
             gradient, hessian = inverse @ [line.slope for line in lines], inverse @ curvatures @ inverse.T
-            if not self._whiten(lines, curvatures):
+            if not (self._may_whiten and self._whiten(lines, curvatures)):
                 break
         return self._total(base), gradient, (hessian + hessian.T) / 2
 

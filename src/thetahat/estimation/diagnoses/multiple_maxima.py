@@ -13,13 +13,13 @@ def rivals(best: Maximum, maxima: Sequence[Maximum]) -> list[Diagnosis]:
     if not close:
         return []
     where = listed((f"{name} = {value:.4g}" for name, value in close[0].params.items()), most=6)
+    gap = max(round(best.loglik - close[0].loglik, 6), 0)
     count = "Another local maximum lies" if len(close) == 1 else f"{len(close)} other local maxima lie"
     return [
         Diagnosis(
             "multiple_maxima",
             tuple(best.params),
             f"{count} within {_CLOSE:.0f} log-likelihood units of this, the highest found; the next is "
-            f"{max(round(best.loglik - close[0].loglik, 6), 0):.3g} lower, at {where}. Standard errors describe this peak alone: see "
-            "fit.maxima and the profile.",
+            f"{gap:.3g} lower, at {where}. Standard errors describe this peak alone: see fit.maxima and the profile.",
         )
     ]
