@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from thetahat.estimation.coordinates import Coordinates
-from thetahat.estimation.linear import split_predictors
-from thetahat.estimation.ranges import Inequalities
+from thetahat.estimation.structure.linear import split_predictors
+from thetahat.estimation.structure.ranges import Inequalities
+from thetahat.estimation.surfaces.coordinates import Coordinates
 from thetahat.graph import column, evaluate, ops, parameter
 
 REGIONS = {

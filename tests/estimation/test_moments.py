@@ -4,7 +4,7 @@ import pytest
 import thetahat as th
 from thetahat.data import as_table
 from thetahat.estimation.run import Settings
-from thetahat.estimation.sequence import estimate
+from thetahat.estimation.stages.sequence import estimate
 from thetahat.language.binding import bind
 from thetahat.language.reading import read_model
 

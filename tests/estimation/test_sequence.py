@@ -7,7 +7,7 @@ from scipy import stats
 import thetahat as th
 from thetahat.data import as_table
 from thetahat.estimation.run import Settings
-from thetahat.estimation.sequence import estimate
+from thetahat.estimation.stages.sequence import estimate
 from thetahat.graph import column
 from thetahat.inference.covariance import covariance
 from thetahat.language.binding import bind

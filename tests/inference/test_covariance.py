@@ -7,7 +7,7 @@ from scipy import special, stats
 import thetahat as th
 from thetahat.data import as_table
 from thetahat.estimation.run import Settings
-from thetahat.estimation.sequence import estimate
+from thetahat.estimation.stages.sequence import estimate
 from thetahat.inference.kinds import choose_kind
 from thetahat.language.binding import bind
 from thetahat.language.reading import read_model
@@ -140,7 +140,7 @@ def test_a_kinked_stage_takes_its_slope_from_the_scores():
 def test_blocks_of_rows_add_up(monkeypatch):
     spec = ["u := ecdf(x); m := mean(z)", "y ~ Poisson(exp(a + b*u + k*(z - m)))"]
     whole = th.fit(spec, DATA, cluster="g", weights="w")
-    monkeypatch.setattr("thetahat.estimation.designs._BLOCK_CELLS", 1)
+    monkeypatch.setattr("thetahat.estimation.surfaces.designs._BLOCK_CELLS", 1)
     np.testing.assert_allclose(th.fit(spec, DATA, cluster="g", weights="w").cov, whole.cov, rtol=1e-9)
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import thetahat as th
-from thetahat.estimation.surface import Surface
+from thetahat.estimation.surfaces.surface import Surface
 
 FALL = stats.chi2.ppf(0.95, 1) / 2
 LOGIT = "y ~ Bernoulli(logistic(a + b*x))"

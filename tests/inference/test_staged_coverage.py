@@ -4,7 +4,7 @@ import numpy as np
 
 from thetahat.data import as_table
 from thetahat.estimation.run import Plugin, Settings
-from thetahat.estimation.sequence import estimate
+from thetahat.estimation.stages.sequence import estimate
 from thetahat.graph import parameter
 from thetahat.inference.covariance import covariance
 from thetahat.inference.kinds import choose_kind

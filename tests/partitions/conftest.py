@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 import thetahat as th
-from thetahat.estimation import pilot, surface
+from thetahat.estimation.searching import pilot
+from thetahat.estimation.surfaces import surface
 from thetahat.partitions import PartitionedTable, opening
 from thetahat.solver.trust_region import maximise
 

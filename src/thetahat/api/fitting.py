@@ -14,7 +14,7 @@ from thetahat.api.plugin import Estimate, read_plugin, refuse_near_misses
 from thetahat.data import Table, as_table
 from thetahat.errors import DataError
 from thetahat.estimation.results import Diagnosis
-from thetahat.estimation.sequence import estimate
+from thetahat.estimation.stages.sequence import estimate
 from thetahat.inference.covariance import covariance, masked, naive_covariance
 from thetahat.inference.kinds import choose_kind, without_formula
 from thetahat.inference.result import Kind, Options, Result

@@ -8,7 +8,7 @@ import numpy as np
 
 from thetahat.errors import ModelError
 from thetahat.estimation.run import Plugin, Settings
-from thetahat.estimation.supplied import by_symbol, check_ranges
+from thetahat.estimation.stages.supplied import by_symbol, check_ranges
 from thetahat.graph import Expr
 from thetahat.language.model import Equations, Likelihood, Model, Moment, OpaqueStatistic, Ranks
 from thetahat.language.tokens import listing, suggestion

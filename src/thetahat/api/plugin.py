@@ -10,7 +10,7 @@ from thetahat.arrays import Array
 from thetahat.data import Table
 from thetahat.errors import DataError, ModelError
 from thetahat.estimation.run import Plugin
-from thetahat.estimation.sequence import symbols_in
+from thetahat.estimation.stages.sequence import symbols_in
 from thetahat.inference.result import Result
 from thetahat.language.model import Model
 from thetahat.language.reading import mentioned_names

@@ -4,23 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from thetahat.arrays import Array, Indices, Mask
-from thetahat.estimation.curvature import Curvature, regular_covariances
+from thetahat.arrays import Array
 from thetahat.estimation.diagnoses import multiple_maxima, nonregular, not_converged, support, unbounded
-from thetahat.estimation.information import has_expectations, inverse_information
-from thetahat.estimation.objective import active_rows, objective_of, over_active_rows
-from thetahat.estimation.plan import stage_loglik
+from thetahat.estimation.judging.curvature import regular_covariances
+from thetahat.estimation.judging.selection import Selection
+from thetahat.estimation.judging.sharpening import on_the_kinks, sharpened
+from thetahat.estimation.judging.verdict import Verdict
 from thetahat.estimation.results import Estimates, Maximum
-from thetahat.estimation.search import Search, search
-from thetahat.estimation.selection import Selection
-from thetahat.estimation.surface import Surface
+from thetahat.estimation.searching.partitioned import search_partitions
+from thetahat.estimation.searching.search import Search, search
+from thetahat.estimation.surfaces.information import has_expectations, inverse_information
+from thetahat.estimation.surfaces.objective import objective_of, over_active_rows
+from thetahat.estimation.surfaces.surface import Surface
 from thetahat.estimation.task import Task
-from thetahat.estimation.verdict import Verdict
-from thetahat.estimation.whole import search_partitions
-from thetahat.graph import Expr
-from thetahat.solver.trust_region import Solution
-
-__all__ = ["active_rows", "fit_likelihood", "stage_loglik"]
 
 
 def fit_likelihood(task: Task) -> Estimates:
@@ -31,23 +27,23 @@ def fit_likelihood(task: Task) -> Estimates:
             return _fit_one(*search_partitions(task))
         weights = task.sample.sampling_weights
         if weights is not None and not task.firth and not 0.1 < (unit := float(weights.mean())) < 10:
-            # Tolerances are in units of log-likelihood, which a survey's weights must not change.
-            scaled = fit_likelihood(
-                replace(task, sample=replace(task.sample, sampling_weights=weights / unit))
-            )
-            assert scaled.loglik is not None
-            factors = scaled.factors and (scaled.factors[0], scaled.factors[1] / unit)
-            maxima = tuple(replace(m, loglik=m.loglik * unit) for m in scaled.maxima)
-            return replace(
-                scaled,
-                inverse_slope=scaled.inverse_slope / unit,
-                loglik=scaled.loglik * unit,
-                maxima=maxima,
-                factors=factors,
-            )
+            return _with_usual_weights(task, weights / unit, unit)
         surface = Surface(task)
         found = search(surface)
         return _fit_one(surface, found) if task.sample.replicates == 1 else _fit_batch(surface, found)
+
+
+def _with_usual_weights(task: Task, weights: Array, unit: float) -> Estimates:
+    """Fit with weights that average 1, since tolerances are in units of log-likelihood, and scale back."""
+    found = fit_likelihood(replace(task, sample=replace(task.sample, sampling_weights=weights)))
+    assert found.loglik is not None
+    return replace(
+        found,
+        inverse_slope=found.inverse_slope / unit,
+        loglik=found.loglik * unit,
+        maxima=tuple(replace(m, loglik=m.loglik * unit) for m in found.maxima),
+        factors=found.factors and (found.factors[0], found.factors[1] / unit),
+    )
 
 
 def _without_parameters(task: Task) -> Estimates:
@@ -70,10 +66,11 @@ def _fit_batch(surface: Surface, result: Search) -> Estimates:
         heights = np.where(spiking, -np.inf, found.values) - 1e-7 * (np.arange(len(order)) >= count)
         best = found.take(np.lexsort((-heights, result.replicates))[firsts[:-1]])
     plain, covariances = regular_covariances(best, surface.scales, plan.single_peak)
-    plain &= ~unbounded.fits_exactly(best, surface)
+    # An opaque function's Hessian is trusted only after a test of its own.
+    plain &= ~unbounded.fits_exactly(best, surface) & (not surface.is_opaque)
     kinked = np.zeros(count, dtype=bool)
     if plan.kinks:
-        best, kinked, settled = _sharpened(surface, best.points, everyone, None)
+        best, kinked, settled = sharpened(surface, best.points, everyone, None)
         plain &= settled
     points, jacobians = surface.to_user(best.points, everyone), surface.jacobian(best.points, everyone)
     inverses = jacobians @ covariances @ jacobians.mT
@@ -103,7 +100,7 @@ def _fit_one(surface: Surface, result: Search) -> Estimates:
     verdict, maxima = selection.verdict(), selection.maxima
     smooth_height = verdict.height
     if surface.plan.kinks and np.isfinite(verdict.height):
-        verdict = _on_the_kinks(surface, verdict)
+        verdict = on_the_kinks(surface, verdict)
     points = verdict.values[None] if verdict.regular.all() else surface.to_user(verdict.point[None])
     if np.isfinite(verdict.height):
         if task.firth:
@@ -138,44 +135,6 @@ def _wrapped(surface: Surface, values: Array) -> Array:
     for j in surface.plan.angles:
         values[:, j] -= 2 * np.pi * np.ceil(values[:, j] / (2 * np.pi) - 0.5)
     return values
-
-
-def _sharpened(
-    surface: Surface, points: Array, replicates: Indices | None, held: Mask | None
-) -> tuple[Solution, Mask, Mask]:
-    """Return the maxima without rounding, which of them lie on a kink, and which settled at a finite height."""
-    before, last = surface.sharpen(points, replicates, held)
-    curvatures = before.hessians.diagonal(axis1=1, axis2=2), last.hessians.diagonal(axis1=1, axis2=2)
-    smooth = last.converged & np.isclose(*curvatures, rtol=1e-4, atol=0).all(axis=1)
-    return last, ~smooth, np.abs(last.values - before.values) < 1e-6 * surface.count
-
-
-def _on_the_kinks(surface: Surface, verdict: Verdict) -> Verdict:
-    """Carry a verdict on the rounded likelihood over to the true one."""
-    task, plan = surface.task.replicate(surface.replicate), surface.plan
-    peak, (kinked,), (settled,) = _sharpened(surface, verdict.point[None], None, verdict.held)
-    rounded, sharp = surface.to_user(np.array([verdict.point, peak.points[0]]))
-    if not settled:
-        limits = np.where(np.abs(sharp) < 1e-6 * np.abs(rounded), 0, sharp)
-        verdict = Verdict.none(
-            peak.points[0], unbounded.no_maximum(surface.named(limits, limits != sharp), not plan.stated)
-        )
-        verdict.values = limits
-        return verdict
-    verdict.point, verdict.height, verdict.kinked = peak.points[0], float(peak.values[0]), bool(kinked)
-    verdict.values, verdict.factors = np.where(verdict.regular, sharp, verdict.values), None
-    if kinked:
-        expected = has_expectations(plan)
-        verdict.inverse = inverse_information(task, sharp[None], verdict.regular[None], expected=expected)[0]
-        owners = frozenset[Expr]().union(*(distance.symbols for distance in plan.kinks.values()))
-        verdict.note(
-            "converged", nonregular.on_a_kink(tuple(p.name for p in task.free if p in owners), expected)
-        )
-    else:
-        covariance = Curvature(peak.gradients[0], peak.hessians[0], verdict.held).covariance
-        (jacobian,) = surface.jacobian(peak.points)
-        verdict.inverse = jacobian @ covariance @ jacobian.T
-    return verdict
 
 
 def _annotated(surface: Surface, task: Task, points: Array, verdict: Verdict) -> Verdict:

@@ -7,9 +7,9 @@ from scipy import special
 
 from thetahat.arrays import Array, Mask
 from thetahat.distributions.base import has_parameters
-from thetahat.estimation.designs import row_blocks
-from thetahat.estimation.objective import derivatives_at
-from thetahat.estimation.scores import row_gradients
+from thetahat.estimation.surfaces.designs import row_blocks
+from thetahat.estimation.surfaces.objective import derivatives_at
+from thetahat.estimation.surfaces.scores import row_gradients
 from thetahat.graph import Expr, Values, column, derivative, ops, substitute
 from thetahat.inference.delta import in_best_basis, is_drowned
 from thetahat.inference.linking import linked_covariance

@@ -8,12 +8,12 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.errors import FitWarning, ModelError
-from thetahat.estimation.equations import balanced_inverse, equation_rows
-from thetahat.estimation.objective import derivatives_at
-from thetahat.estimation.plan import plan_of
 from thetahat.estimation.results import Estimates
-from thetahat.estimation.rowsums import summed_jacobian
 from thetahat.estimation.run import Run, Step
+from thetahat.estimation.stages.equations import balanced_inverse, equation_rows
+from thetahat.estimation.stages.rowsums import summed_jacobian
+from thetahat.estimation.structure.plan import plan_of
+from thetahat.estimation.surfaces.objective import derivatives_at
 from thetahat.estimation.task import Task
 from thetahat.inference.joint import law_key, margins_of, outcomes, stated_terms
 from thetahat.inference.lawless import lawless_notes, require_varying_stages

@@ -9,10 +9,10 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.errors import ModelError
-from thetahat.estimation.information import has_expectations, inverse_information
-from thetahat.estimation.objective import scores_at
-from thetahat.estimation.pilot import pilot_of
 from thetahat.estimation.run import Step
+from thetahat.estimation.searching.pilot import pilot_of
+from thetahat.estimation.surfaces.information import has_expectations, inverse_information
+from thetahat.estimation.surfaces.objective import scores_at
 from thetahat.graph import PARAMETER, Expr, constant, substitute, symbols_of
 from thetahat.inference.delta import delta
 from thetahat.inference.intervals import lacks_a_footing

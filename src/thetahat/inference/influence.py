@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from thetahat.arrays import Array, Indices
-from thetahat.estimation.batches import counted
-from thetahat.estimation.ranks import Ranking
 from thetahat.estimation.run import Run
-from thetahat.estimation.sequence import symbols_in
+from thetahat.estimation.stages.batches import counted
+from thetahat.estimation.stages.ranks import Ranking
+from thetahat.estimation.stages.sequence import symbols_in
 from thetahat.graph import ONE, Expr
 from thetahat.inference.delta import carried
 from thetahat.inference.links import Link, blocks_of

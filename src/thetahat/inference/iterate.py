@@ -7,13 +7,13 @@ import numpy as np
 
 from thetahat.arrays import Array, Indices, Mask
 from thetahat.errors import ModelError
-from thetahat.estimation.equations import balanced_inverse
-from thetahat.estimation.limits import parameters_in
-from thetahat.estimation.objective import derivatives_at, objective_of
-from thetahat.estimation.plan import plan_of
-from thetahat.estimation.ranges import inequalities
 from thetahat.estimation.run import Step
-from thetahat.estimation.sequence import estimate, symbols_in
+from thetahat.estimation.stages.demands import parameters_in
+from thetahat.estimation.stages.equations import balanced_inverse
+from thetahat.estimation.stages.sequence import estimate, symbols_in
+from thetahat.estimation.structure.plan import plan_of
+from thetahat.estimation.structure.ranges import inequalities
+from thetahat.estimation.surfaces.objective import derivatives_at, objective_of
 from thetahat.estimation.task import Task
 from thetahat.graph import COLUMN, ONE, derivative, evaluate
 from thetahat.inference.covariance import covariance, naive_covariance

@@ -10,10 +10,10 @@ from functools import lru_cache
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.estimation.equations import equation_rows
-from thetahat.estimation.moments import statistics_of
-from thetahat.estimation.plan import stage_loglik
 from thetahat.estimation.run import Step
+from thetahat.estimation.stages.equations import equation_rows
+from thetahat.estimation.stages.moments import statistics_of
+from thetahat.estimation.structure.plan import stage_loglik
 from thetahat.graph import COLUMN, ZERO, Expr, derivative, evaluate, ops, postorder
 from thetahat.graph.expr import INDEX
 from thetahat.language.model import Equations, Likelihood, Moment, Stage

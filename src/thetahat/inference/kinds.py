@@ -2,7 +2,7 @@
 
 from thetahat.errors import ModelError
 from thetahat.estimation.run import Run, Step
-from thetahat.estimation.sequence import symbols_in
+from thetahat.estimation.stages.sequence import symbols_in
 from thetahat.inference.jumps import has_jump
 from thetahat.inference.links import is_likelihood
 from thetahat.inference.result import Kind

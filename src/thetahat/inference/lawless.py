@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from thetahat.errors import ModelError
 from thetahat.estimation.run import Run
-from thetahat.estimation.sequence import symbols_in
+from thetahat.estimation.stages.sequence import symbols_in
 from thetahat.graph import Expr
 from thetahat.inference.joint import outcomes, stated_terms
 from thetahat.language.model import Likelihood, Model

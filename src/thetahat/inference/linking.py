@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.estimation.information import inverse_information
 from thetahat.estimation.run import Run, Step
+from thetahat.estimation.surfaces.information import inverse_information
 from thetahat.graph import Expr
 from thetahat.inference.influence import Chain
 from thetahat.inference.links import Link, is_likelihood, likelihood_link, other_links, score_products

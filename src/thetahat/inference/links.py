@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from thetahat.arrays import Array, Indices
-from thetahat.estimation.batches import counted
-from thetahat.estimation.designs import row_blocks
-from thetahat.estimation.equations import equation_rows
-from thetahat.estimation.moments import statistics_of
-from thetahat.estimation.objective import derivatives_at, scores_at
-from thetahat.estimation.plan import stage_loglik
-from thetahat.estimation.rowsums import block_of, stacked, summed_jacobian
 from thetahat.estimation.run import Step
-from thetahat.estimation.scores import row_gradients
+from thetahat.estimation.stages.batches import counted
+from thetahat.estimation.stages.equations import equation_rows
+from thetahat.estimation.stages.moments import statistics_of
+from thetahat.estimation.stages.rowsums import block_of, stacked, summed_jacobian
+from thetahat.estimation.structure.plan import stage_loglik
+from thetahat.estimation.surfaces.designs import row_blocks
+from thetahat.estimation.surfaces.objective import derivatives_at, scores_at
+from thetahat.estimation.surfaces.scores import row_gradients
 from thetahat.estimation.task import Task
 from thetahat.graph import ONE, Expr, Values, derivative, gradient, ops
 from thetahat.language.model import Equations, Likelihood, Moment, OpaqueLikelihood
@@ -82,7 +82,7 @@ def likelihood_link(step: Step, inputs: tuple[Expr, ...], *, by_products: bool =
     """The slope in `inputs` is from the Hessian or, if `by_products` or on a kink, from the scores."""
     task, found = step.task, step.estimates
     own, count = len(task.free), task.sample.replicates
-    slope = np.zeros((count, own, len(inputs)))
+    slope: Array = np.zeros((count, own, len(inputs)))
     products = np.full(count, by_products) | (False if found.kinked is None else found.kinked)
     if inputs and not products.all():
         slope = found.solve(derivatives_at(*widened(step, inputs))[2][:, :own, own:])

@@ -6,10 +6,10 @@ import numpy as np
 
 from thetahat.arrays import Array, Mask
 from thetahat.errors import ModelError
-from thetahat.estimation.candidates import Candidates
 from thetahat.estimation.diagnoses.unbounded import at_a_singular_end, fits_exactly, is_spurious, on_a_spike
 from thetahat.estimation.run import Step
-from thetahat.estimation.surface import Surface
+from thetahat.estimation.searching.candidates import Candidates
+from thetahat.estimation.surfaces.surface import Surface
 from thetahat.graph import Expr
 from thetahat.inference.links import is_likelihood
 from thetahat.inference.reference import Reference

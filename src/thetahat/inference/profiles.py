@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.estimation.candidates import Candidates
+from thetahat.estimation.searching.candidates import Candidates
 from thetahat.inference.profile_path import Path, Spot
 from thetahat.inference.profile_surface import Peak, Section
 from thetahat.inference.reference import Reference

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from thetahat.arrays import Array, Indices
-from thetahat.estimation.candidates import Candidates
-from thetahat.estimation.objective import Objective
-from thetahat.estimation.search import search
-from thetahat.estimation.surface import Surface
+from thetahat.estimation.searching.candidates import Candidates
+from thetahat.estimation.searching.search import search
+from thetahat.estimation.surfaces.objective import Objective
+from thetahat.estimation.surfaces.surface import Surface
 from thetahat.graph import evaluate, gradient, hessian
 from thetahat.inference.delta import linearised
 from thetahat.inference.profile_surface import Section, standing

@@ -6,7 +6,7 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.errors import ModelError
-from thetahat.estimation.linear import linear_form
+from thetahat.estimation.structure.linear import linear_form
 from thetahat.graph import Expr, evaluate
 from thetahat.inference.delta import linearised
 

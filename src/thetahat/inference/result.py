@@ -11,9 +11,9 @@ import numpy as np
 from thetahat.arrays import Array
 from thetahat.data import Table
 from thetahat.errors import FitWarning
-from thetahat.estimation.batches import counted
 from thetahat.estimation.results import Diagnosis, Maximum, Status
 from thetahat.estimation.run import Run
+from thetahat.estimation.stages.batches import counted
 from thetahat.graph import ONE, ops
 from thetahat.language.model import Model
 from thetahat.language.needs import statements_of

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from thetahat.estimation.limits import broken_limits
-from thetahat.estimation.plan import plan_of
 from thetahat.estimation.results import Diagnosis, Maximum, Status
+from thetahat.estimation.stages.demands import broken_limits
+from thetahat.estimation.structure.plan import plan_of
 from thetahat.graph import Expr
 from thetahat.inference.result import Kind, Result
 from thetahat.language.model import Equations, Likelihood, Moment, OpaqueLikelihood, OpaqueStatistic, Stage

@@ -10,8 +10,8 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from thetahat.estimation.plan import plan_of
-from thetahat.estimation.sequence import needs_of
+from thetahat.estimation.stages.sequence import needs_of
+from thetahat.estimation.structure.plan import plan_of
 from thetahat.estimation.task import Task
 from thetahat.kernels import single_blas_thread
 from thetahat.language.model import Likelihood, Model, OpaqueLikelihood, OpaqueStatistic, Stage

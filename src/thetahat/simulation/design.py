@@ -8,7 +8,7 @@ import numpy as np
 from thetahat.data import Column, Table
 from thetahat.data.memory import frame_table
 from thetahat.errors import ModelError
-from thetahat.estimation.supplied import by_symbol, check_ranges
+from thetahat.estimation.stages.supplied import by_symbol, check_ranges
 from thetahat.graph import PARAMETER, Expr, symbols_of
 from thetahat.inference.joint import joint_model, stated_terms
 from thetahat.inference.lawless import names_in

@@ -13,11 +13,11 @@ from thetahat.arrays import Array, Mask
 from thetahat.data import Column, Table, as_table
 from thetahat.data.memory import frame_table
 from thetahat.errors import ModelError
-from thetahat.estimation.batches import weighted_sum
-from thetahat.estimation.moments import statistics_of
 from thetahat.estimation.run import Run, Settings
-from thetahat.estimation.sequence import needs_of, solve_stage
-from thetahat.estimation.supplied import by_symbol, check_ranges
+from thetahat.estimation.stages.batches import weighted_sum
+from thetahat.estimation.stages.moments import statistics_of
+from thetahat.estimation.stages.sequence import needs_of, solve_stage
+from thetahat.estimation.stages.supplied import by_symbol, check_ranges
 from thetahat.estimation.task import Task
 from thetahat.graph import Expr, column, evaluate
 from thetahat.inference.expected import population_covariance, step_at

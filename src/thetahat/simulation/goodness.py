@@ -9,7 +9,7 @@ import numpy as np
 from thetahat.arrays import Array, Indices, Mask
 from thetahat.distributions import Censored, Distribution
 from thetahat.estimation.run import Settings
-from thetahat.estimation.sequence import estimate
+from thetahat.estimation.stages.sequence import estimate
 from thetahat.graph import ZERO, Expr, Values, column, evaluate
 from thetahat.inference.outcomes import main_laws
 from thetahat.inference.residuals import known_range

@@ -7,9 +7,9 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.errors import DataError, ModelError
-from thetahat.estimation.batches import task_among
-from thetahat.estimation.sequence import estimate
-from thetahat.estimation.surface import Surface
+from thetahat.estimation.stages.batches import task_among
+from thetahat.estimation.stages.sequence import estimate
+from thetahat.estimation.surfaces.surface import Surface
 from thetahat.inference.hypotheses import SINGULAR, Null, Outcome
 from thetahat.inference.lawless import lawless_notes, require_varying_stages
 from thetahat.inference.restricted import NullFit

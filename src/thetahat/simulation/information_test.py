@@ -11,9 +11,9 @@ import numpy as np
 
 from thetahat.arrays import Array, Indices
 from thetahat.errors import ModelError
-from thetahat.estimation.objective import derivatives_at
 from thetahat.estimation.run import Step
-from thetahat.estimation.sequence import estimate
+from thetahat.estimation.stages.sequence import estimate
+from thetahat.estimation.surfaces.objective import derivatives_at
 from thetahat.inference.conditions.site import MOST_CURVED, STEP, Finding, Site, judged, whitening
 from thetahat.inference.links import score_products
 from thetahat.simulation.draws import drawn_sample

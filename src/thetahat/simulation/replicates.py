@@ -10,7 +10,7 @@ from thetahat.data.memory import frame_table
 from thetahat.errors import DataError
 from thetahat.estimation.results import STATUSES, Status
 from thetahat.estimation.run import Run, Settings
-from thetahat.estimation.sequence import estimate, symbols_in
+from thetahat.estimation.stages.sequence import estimate, symbols_in
 from thetahat.graph import COLUMN, Expr
 from thetahat.language.checks import check_stage
 from thetahat.language.model import Equations, Likelihood, Model, OpaqueLikelihood

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from thetahat.arrays import Array, Mask
 from thetahat.estimation.run import Run
-from thetahat.estimation.sequence import estimate
+from thetahat.estimation.stages.sequence import estimate
 from thetahat.graph import evaluate
 from thetahat.inference.covariance import covariance, masked
 from thetahat.inference.kinds import choose_kind

@@ -6,8 +6,8 @@ import numpy as np
 
 from thetahat.arrays import Array, Mask
 from thetahat.estimation.diagnoses.words import listed
-from thetahat.estimation.plan import plan_of
 from thetahat.estimation.results import Diagnosis
+from thetahat.estimation.structure.plan import plan_of
 from thetahat.estimation.task import Task
 from thetahat.graph import evaluate
 

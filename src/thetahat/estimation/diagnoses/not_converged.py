@@ -4,8 +4,8 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.estimation.diagnoses.words import listed
-from thetahat.estimation.plan import Plan
 from thetahat.estimation.results import Diagnosis
+from thetahat.estimation.structure.plan import Plan
 from thetahat.estimation.task import Task
 from thetahat.graph import ops
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from thetahat.arrays import Array, Indices, Mask
-from thetahat.estimation.designs import row_blocks
 from thetahat.estimation.diagnoses.words import limits_text, listed
-from thetahat.estimation.pilot import needs_proof
 from thetahat.estimation.results import Diagnosis
-from thetahat.estimation.scores import with_predictors
-from thetahat.estimation.surface import Surface
-from thetahat.estimation.whole import WholeSurface
+from thetahat.estimation.searching.partitioned import WholeSurface
+from thetahat.estimation.searching.pilot import needs_proof
+from thetahat.estimation.surfaces.designs import row_blocks
+from thetahat.estimation.surfaces.scores import with_predictors
+from thetahat.estimation.surfaces.surface import Surface
 from thetahat.graph import Expr, gradient, ops
 from thetahat.kernels import compute
 from thetahat.solver.cones import Cone, null_space, triangle_of

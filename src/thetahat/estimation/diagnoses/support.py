@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.estimation.plan import Plan
 from thetahat.estimation.results import Diagnosis
+from thetahat.estimation.structure.plan import Plan
 from thetahat.estimation.task import Task
 from thetahat.graph import CONSTANT, Expr, ops
 from thetahat.kernels import compute

@@ -9,10 +9,10 @@ import numpy as np
 from thetahat.arrays import Array, Indices, Mask
 from thetahat.distributions.base import Distribution
 from thetahat.estimation.diagnoses.words import limits_text, listed
-from thetahat.estimation.linear import linear_form
-from thetahat.estimation.plan import Plan, plan_of
 from thetahat.estimation.results import Diagnosis
-from thetahat.estimation.surface import Surface
+from thetahat.estimation.structure.linear import linear_form
+from thetahat.estimation.structure.plan import Plan, plan_of
+from thetahat.estimation.surfaces.surface import Surface
 from thetahat.estimation.task import Task
 from thetahat.graph import Expr, column, ops, postorder
 from thetahat.kernels import compute

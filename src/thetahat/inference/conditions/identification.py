@@ -3,10 +3,10 @@
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.estimation.objective import derivatives_at, scores_at
-from thetahat.estimation.plan import plan_of
-from thetahat.estimation.search import search
-from thetahat.estimation.surface import Surface
+from thetahat.estimation.searching.search import search
+from thetahat.estimation.structure.plan import plan_of
+from thetahat.estimation.surfaces.objective import derivatives_at, scores_at
+from thetahat.estimation.surfaces.surface import Surface
 from thetahat.inference.conditions.site import MOST_CURVED, MOST_MOVED, STEP, Finding, Site, judged
 from thetahat.inference.links import score_products, widened
 

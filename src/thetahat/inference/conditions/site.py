@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from thetahat.arrays import Array, Indices
-from thetahat.estimation.objective import scores_at
 from thetahat.estimation.results import Code
+from thetahat.estimation.surfaces.objective import scores_at
 from thetahat.graph import Expr
 from thetahat.inference.links import blocks_of
 from thetahat.inference.result import Result

@@ -7,8 +7,8 @@ import numpy as np
 from thetahat.arrays import Array
 from thetahat.distributions import Distribution
 from thetahat.errors import ModelError
-from thetahat.estimation.objective import derivatives_at
-from thetahat.estimation.plan import plan_of
+from thetahat.estimation.structure.plan import plan_of
+from thetahat.estimation.surfaces.objective import derivatives_at
 from thetahat.expectation import expect
 from thetahat.graph import PARAMETER, Expr, Values, column, constant, directional, evaluate, symbols_of
 from thetahat.inference.conditions.site import Finding, Site, judged

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from thetahat.estimation.likelihood import fit_likelihood
-from thetahat.estimation.limits import broken_limits
-from thetahat.estimation.objective import derivatives_at
+from thetahat.estimation.stages.demands import broken_limits
+from thetahat.estimation.surfaces.objective import derivatives_at
 from thetahat.inference.conditions.site import MOST_MOVED, Finding, Site, among, judged
 from thetahat.inference.intervals import profile_intervals, wald_ends
 from thetahat.inference.links import likelihood_link

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from thetahat.arrays import Array
 from thetahat.errors import ModelError
-from thetahat.estimation.objective import objective_of
-from thetahat.estimation.plan import plan_of
 from thetahat.estimation.results import Maximum
+from thetahat.estimation.structure.plan import plan_of
+from thetahat.estimation.surfaces.objective import objective_of
 from thetahat.graph.expr import INDEX, postorder
 from thetahat.inference.intervals import profile_curve
 from thetahat.inference.links import is_likelihood

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from thetahat.arrays import Array, Mask
 from thetahat.errors import ModelError
 from thetahat.estimation.diagnoses.words import listed
-from thetahat.estimation.plan import plan_of
 from thetahat.estimation.results import Diagnosis
 from thetahat.estimation.run import Step
+from thetahat.estimation.structure.plan import plan_of
 from thetahat.graph import Expr, evaluate, ops
 from thetahat.inference.result import Result
 from thetahat.report.plots.canvas import GREY, INK, PALETTE, RED, figure, literal

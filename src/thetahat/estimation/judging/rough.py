@@ -1,0 +1,89 @@
+"""Kinks and walls in an opaque function, where numerical derivatives mean nothing: a direct search instead."""
+
+import numpy as np
+
+from thetahat.arrays import Array
+from thetahat.estimation.diagnoses import boundary, nonregular
+from thetahat.estimation.judging.verdict import Verdict
+from thetahat.estimation.surfaces.surface import Surface
+from thetahat.language.model import OpaqueLikelihood
+
+_MOST_PARAMETERS = 6  # beyond this a simplex search proves nothing
+_RESTARTS = 8
+
+
+def is_smooth_at(surface: Surface, point: Array, height: float, covariance: Array) -> bool:
+    """Say whether the function falls as its Hessian says, a twentieth of a standard error away."""
+    moves = 0.05 * covariance / np.sqrt(covariance.diagonal())[:, None]
+    drops = height - surface.values(point + np.vstack([moves, -moves])).reshape(2, -1).mean(axis=0)
+    return bool((np.abs(np.log(drops / (0.5 * 0.05**2))) < 0.5).all())
+
+
+def direct_search(surface: Surface, point: Array) -> Verdict | None:
+    """Return the verdict on the maximum near `point`, if restarted simplex searches agree on one."""
+    from scipy.optimize import minimize, minimize_scalar
+
+    size = len(point)
+    if size > _MOST_PARAMETERS:
+        return None
+
+    def depth(at: Array) -> float:
+        return float(np.nan_to_num(-surface.values(at[None])[0], nan=np.inf, posinf=np.inf))
+
+    rng, lowest = np.random.default_rng(surface.task.seed), depth(point)
+    widths = _widths(surface, point, -lowest)
+    for _ in range(_RESTARTS):
+        simplex = np.vstack([np.zeros(size), np.linalg.qr(rng.normal(size=(size, size)))[0]])
+        options = {"initial_simplex": simplex, "xatol": 1e-9, "fatol": 1e-11, "maxfev": 600 * size}
+        found = minimize(
+            lambda x, at=point: depth(at + x * widths), np.zeros(size), method="Nelder-Mead", options=options
+        )
+        point, before, lowest = point + found.x * widths, lowest, float(found.fun)
+        # A simplex flattens against a wall, along which one coordinate at a time can still move.
+        for axis in np.diag(widths):
+            along = minimize_scalar(
+                lambda x, at=point, way=axis: depth(at + x * way), bounds=(-1, 1), options={"xatol": 1e-9}
+            )
+            if along.fun < lowest:
+                point, lowest = point + along.x * axis, float(along.fun)
+        if found.success and before - lowest < 1e-9:
+            return _verdict(surface, point, -lowest, widths)
+    return None
+
+
+def _widths(surface: Surface, point: Array, height: float) -> Array:
+    """Return about how far each coordinate can move, its easier way, before the likelihood falls by 1."""
+    ladder = np.outer(
+        np.geomspace(1e-8, 10, 19),
+        np.where(surface.scales.logarithmic, 1, np.abs(point) + surface.scales.units),
+    )
+    widths = []
+    for axis, moves in zip(np.eye(len(point)), ladder.T):
+        easier = np.fmax(*surface.values(point + np.outer([*moves, *-moves], axis)).reshape(2, -1))
+        widths.append(moves[np.argmax(~(easier > height - 1))] if not easier[-1] > height - 1 else np.nan)
+    return np.array(widths)
+
+
+def _verdict(surface: Surface, point: Array, height: float, widths: Array) -> Verdict | None:
+    task, stage = surface.task.replicate(surface.replicate), surface.task.stage
+    assert isinstance(stage, OpaqueLikelihood)
+    steps = 1e-4 * widths
+    sides = surface.to_user(point + np.vstack([np.diag(steps), -np.diag(steps)]))
+    rows = np.array([np.atleast_1d(stage.call(task.values(side[None]))) for side in sides])
+    slopes = (rows[: len(point)] - rows[len(point) :]) / (2 * steps[:, None])
+    walled = ~np.isfinite(slopes).all(axis=1)
+    slopes[walled] = 0
+    weights = 1 if task.sample.weights is None else task.sample.weights
+    information = (slopes * widths[:, None] * weights) @ (slopes * widths[:, None]).T + np.diag(walled)
+    if not stage.by_row or not np.linalg.cond(information) < 1e10:
+        return None
+    jacobian, values = surface.jacobian(point[None])[0], surface.to_user(point[None])[0]
+    spread = jacobian * widths * ~walled
+    verdict = Verdict.plain(point, height, values, spread, np.linalg.inv(information))
+    verdict.regular &= ~jacobian[:, walled].any(axis=1)
+    if walled.any():
+        verdict.note("boundary", boundary.at_wall(surface.named(values, ~verdict.regular)))
+    else:
+        verdict.note("converged", nonregular.on_a_kink(tuple(surface.named(values)), expected=False))
+    verdict.kinked = True
+    return verdict

@@ -1,0 +1,1 @@
+"""Where to start climbing, and the search from there."""
