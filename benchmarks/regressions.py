@@ -121,6 +121,16 @@ def repeated(contender):
     return lambda frames: np.concatenate([np.array(job(frame)) for frame in frames], axis=1)
 
 
+def thetahat_on_frames():
+    import thetahat as th
+
+    def job(frame):
+        fit = th.fit("y ~ Bernoulli(logistic(linear(x0 + x1)))", frame)
+        return fit.params, fit.se
+
+    return job
+
+
 def statsmodels_on_frames():
     import statsmodels.api as sm
 
@@ -143,9 +153,10 @@ def races():
             yield Race(f"{family} regression, {title}", partial(table, family, *shape), contenders, goal)
     contenders = {"thetahat": thetahat_function, "sklearn": partial(sklearn, "logistic")}
     yield Race("logistic as a NumPy function, 1e6 × 10", partial(table, "logistic", 10**6, 10), contenders, 4)
-    contenders = {
-        "thetahat": partial(repeated, partial(thetahat, "logistic")),
-        "statsmodels on the frames": partial(repeated, statsmodels_on_frames),
-        "on bare arrays": partial(repeated, partial(statsmodels, "logistic")),
+    peers = {
+        "statsmodels on the frames": statsmodels_on_frames,
+        "statsmodels on bare arrays": partial(statsmodels, "logistic"),
     }
-    yield Race("1,000 separate logistic fits of 100 rows", small_tables, contenders, 1)
+    for name, peer in peers.items():
+        contenders = {"thetahat": partial(repeated, thetahat_on_frames), name: partial(repeated, peer)}
+        yield Race("1,000 separate logistic fits of 100 rows", small_tables, contenders, 1)

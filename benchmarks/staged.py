@@ -1,6 +1,7 @@
 """Pseudo likelihood: Heckman's two steps against delicatessen, and how the cost grows with the rows."""
 
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,50 +22,50 @@ def selected(rows=10**5):
     )
 
 
-def thetahat():
+def thetahat(compiled=False):
     import thetahat as th
 
     def job(frame):
         fit = th.fit(HECKMAN, frame)
         return fit.params, fit.se
 
+    if compiled:
+        job(selected())
     return job
 
 
+def _mills(index):
+    return np.sqrt(2 / np.pi) / special.erfcx(-index / np.sqrt(2))
+
+
 def delicatessen():
+    """The equations are written out, since its own for a probit take minutes at this size."""
     from delicatessen import MEstimator
 
     def job(frame):
         x, z, seen, y = frame.fillna(0).to_numpy().T
         first, sign = np.stack([np.ones(len(x)), x, z]), 2 * seen - 1
 
-        def mills(index):
-            return np.sqrt(2 / np.pi) / special.erfcx(-index / np.sqrt(2))
-
         def equations(theta):
-            p = theta
-            index = p[:3] @ first
-            second = np.stack([first[0], x, mills(index)])
-            residual = seen * (y - p[3:6] @ second)
-            return np.vstack(
-                [sign * mills(sign * index) * first, residual * second, residual**2 - seen * p[6] ** 2]
-            )
+            index = theta[:3] @ first
+            second = np.stack([first[0], x, _mills(index)])
+            residual = seen * (y - theta[3:6] @ second)
+            probit = sign * _mills(sign * index) * first
+            return np.vstack([probit, residual * second, residual**2 - seen * theta[6] ** 2])
 
         fit = MEstimator(equations, init=[0, 0, 0.5, 0, 0, 0, 1])
         fit.estimate(solver="hybr", dx=1e-6)
-        return fit.theta, np.sqrt(fit.variance.diagonal())
+        return [*fit.theta[:-1], abs(fit.theta[-1])], np.sqrt(fit.variance.diagonal())
 
     return job
 
 
 def races():
-    yield Race(
-        "Heckman's two steps, 1e5 rows",
-        selected,
-        {"thetahat": thetahat, "delicatessen": delicatessen},
-        10,
-        1e-4,
-    )
+    for compiled in (False, True):
+        title = "Heckman's two steps, 1e5 rows" + ", fitted a second time" * compiled
+        contenders = {"thetahat": partial(thetahat, compiled), "delicatessen": delicatessen}
+        # The standard errors are the point here, so they must agree more closely.
+        yield Race(title, selected, contenders, 10, agreement=1e-4)
 
 
 def _seconds(job, *args):

@@ -11,7 +11,7 @@ def rng():
     return np.random.default_rng(2024)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def quiet_fit():
     """`th.fit` without its warnings, for tests that look at the status and the diagnoses themselves."""
 

@@ -63,3 +63,8 @@ def test_the_translated_regressions_are_valid_models():
         assert th.fit(model, data | {"k": counts % 6} if "k ~" in model else data).status == "converged", (
             model
         )
+
+
+def test_the_readme_shows_what_its_example_prints(capsys):
+    exec(blocks(PAGES[0])[0], {})
+    assert capsys.readouterr().out in PAGES[0].read_text(encoding="utf-8")

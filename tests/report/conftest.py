@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,15 +25,8 @@ def people():
 
 
 @pytest.fixture(scope="session")
-def fit():
-    """`th.fit`, without the warnings that these tests provoke on purpose."""
-
-    def quietly(*args, **options):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", th.FitWarning)
-            return th.fit(*args, **options)
-
-    return quietly
+def fit(quiet_fit):
+    return quiet_fit
 
 
 @pytest.fixture(scope="session")

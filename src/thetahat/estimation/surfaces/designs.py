@@ -15,7 +15,7 @@ from thetahat.solver.cones import triangle_of
 
 _DENSE_CELLS = 100_000  # a factor with fewer cells than this is simply coded as dummies
 _PROBE_ROWS = 2048
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 18
 _WEAK = 1e-5  # with less of a column than this unexplained by the others, X'WX would lose too many digits
 _ALIASED = 1e-13
 
