@@ -130,3 +130,14 @@ def test_a_small_table_is_simply_loaded(lazy, data, monkeypatch):
     monkeypatch.setattr(opening, "LOADED_CELLS", 2 * len(data))
     model = "t ~ Normal(linear(bs(z, df=4)), s)"
     pd.testing.assert_series_equal(th.fit(model, lazy).residuals(), th.fit(model, data).residuals())
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+@pytest.mark.parametrize(
+    "model", ["y ~ Poisson(exp(a + b*z))", ["m := mean(t)", "y ~ Poisson(exp(a + b*(t - m)))"]]
+)
+def test_sampling_weights_of_any_size(agree, data, model, unit):
+    scaled = data.assign(sw=data.sw * unit)
+    found, _ = agree(model, dd.from_pandas(scaled, npartitions=3), scaled, sampling_weights="sw", weights="w")
+    usual = th.fit(model, data, sampling_weights="sw", weights="w")
+    np.testing.assert_allclose(found.se, usual.se, rtol=1e-5)

@@ -65,6 +65,17 @@ class Sample:
         return self.frequencies * self.sampling_weights
 
     @property
+    def mean_sampling_weight(self) -> float:
+        if self.parts is not None:
+            return self.parts.weight / self.parts.count
+        return 1.0 if self.sampling_weights is None else float(self.sampling_weights.mean())
+
+    def in_weight_units(self, unit: float) -> "Sample":
+        """Return the same rows, with their sampling weights divided by `unit`."""
+        assert self.sampling_weights is not None
+        return replace(self, sampling_weights=self.sampling_weights / unit)
+
+    @property
     def groups(self) -> int:
         """Return the number of clusters, or 0 if there are none."""
         if self.parts is not None:

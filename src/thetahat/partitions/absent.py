@@ -1,9 +1,12 @@
 """Stand-ins for rows that are not in memory, so that nothing can be computed from just some of them."""
 
+from collections.abc import Callable
+from dataclasses import fields, replace
 from typing import Any, NoReturn
 
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from thetahat.data.table import T, Table
 from thetahat.errors import DataError
 from thetahat.language.sample import Parts, Sample
 
@@ -35,11 +38,21 @@ ABSENT: Any = _Absent()
 class PartitionedSample(Sample):
     """It has no altered copies, such as a bootstrap's, since its partitions would know nothing of the change."""
 
-    def __init__(self, parts: Parts | None = None, **fields: Any) -> None:
+    def __init__(self, parts: Parts | None = None, **arrays: Any) -> None:
         if parts is None:
             refuse_rows()
-        super().__init__(**fields)
+        super().__init__(**arrays)
         vars(self)["parts"] = parts
 
     def replicate(self, which: int) -> Sample:
         return self
+
+    def in_weight_units(self, unit: float) -> Sample:
+        old = self.parts
+        assert old is not None
+
+        def gather(function: Callable[[Sample, Table], T | None], combine: Callable[[T, T], T]) -> T:
+            return old.gather(lambda part, rows: function(part.in_weight_units(unit), rows), combine)
+
+        new = replace(old, gather=gather, weight=old.weight / unit, glimpse=old.glimpse.in_weight_units(unit))
+        return PartitionedSample(new, **{field.name: getattr(self, field.name) for field in fields(self)})

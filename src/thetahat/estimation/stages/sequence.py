@@ -9,7 +9,6 @@ import numpy as np
 from thetahat.arrays import Array, Mask
 from thetahat.data import Table
 from thetahat.errors import DataError
-from thetahat.estimation.likelihood import fit_likelihood
 from thetahat.estimation.results import Code, Diagnosis, Estimates, Status, worst
 from thetahat.estimation.run import Run, Settings, Step
 from thetahat.estimation.stages.batches import blank, spread, task_among
@@ -17,6 +16,7 @@ from thetahat.estimation.stages.demands import broken_limits, parameters_in
 from thetahat.estimation.stages.equations import fit_equations
 from thetahat.estimation.stages.moments import describe_moment, fit_moment, fit_statistic
 from thetahat.estimation.stages.ranks import with_margin
+from thetahat.estimation.stages.weighting import fit_weighted
 from thetahat.estimation.task import Task
 from thetahat.graph import Expr, evaluate
 from thetahat.language.checks import check_stage
@@ -82,7 +82,7 @@ def needs_of(model: Model, stage: Stage) -> tuple[tuple[Expr, ...], tuple[Constr
 
 def solve_stage(task: Task) -> Estimates:
     if isinstance(task.stage, Likelihood | OpaqueLikelihood):
-        return fit_likelihood(task)
+        return fit_weighted(task)
     if not task.free:
         return blank(task, "converged")
     if isinstance(task.stage, Equations):

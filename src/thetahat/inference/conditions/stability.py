@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from thetahat.estimation.likelihood import fit_likelihood
 from thetahat.estimation.stages.demands import broken_limits
+from thetahat.estimation.stages.weighting import fit_weighted
 from thetahat.estimation.surfaces.objective import derivatives_at
 from thetahat.inference.conditions.site import MOST_MOVED, Finding, Site, among, judged
 from thetahat.inference.intervals import profile_intervals, wald_ends
@@ -40,7 +40,7 @@ def plug_in_is_stable(site: Site) -> Finding:
     batch = replace(task, sample=replace(task.sample, replicates=len(moves)), known=known, start=start)
     for limit, broken in broken_limits(batch, inputs):
         return Finding("fail", f"With {labels[int(broken.argmax())]}, it leaves its range: {limit.needs}.")
-    found = fit_likelihood(batch)
+    found = fit_weighted(batch)
     for label, status in zip(labels, found.statuses):
         if status != "converged":
             return Finding("fail", f"With {label}, the last stage's status is {status!r}.")
