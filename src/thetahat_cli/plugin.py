@@ -7,7 +7,7 @@ from typing import Any
 
 from thetahat.api.plugin import Estimate
 from thetahat.data import Table
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 from thetahat.report.serial import FORMAT_VERSION
 from thetahat_cli.inputs import read_text
 from thetahat_cli.wording import CallError

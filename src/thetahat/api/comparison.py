@@ -17,12 +17,12 @@ from thetahat.api.fit import Fit
 from thetahat.api.fitting import fit
 from thetahat.api.options import read_count, read_seed
 from thetahat.data import Table, as_table
-from thetahat.data.memory import list_names
 from thetahat.errors import DataError, FitWarning, ModelError
 from thetahat.inference.comparable import require_comparable
 from thetahat.inference.result import Result
 from thetahat.language.binding import numbers_of
 from thetahat.language.faults import require_column
+from thetahat.messages import listing
 from thetahat.report.ranking import ranking_text
 from thetahat.simulation.goodness import Goodness, goodness_of_fit, law_of
 
@@ -183,7 +183,7 @@ def _columns(x: Any, column: str | None, options: dict[str, Any]) -> tuple[Table
     if column is None:
         others = [name for name in table.names if name not in wanted]
         if len(others) != 1:
-            raise DataError(f"Name the column to fit, as the second argument: {list_names(table.names)}.")
+            raise DataError(f"Name the column to fit, as the second argument: {listing(table.names)}.")
         column = others[0]
     for option, name in {"column": column, **options}.items():
         require_column(table, name, f"{option}=")

@@ -7,7 +7,7 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.errors import ModelError
-from thetahat.language.tokens import listing, suggestion
+from thetahat.messages import listing, suggestion
 
 
 def _by_name(*laws: str) -> dict[str, str]:

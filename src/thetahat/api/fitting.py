@@ -24,7 +24,7 @@ from thetahat.language.faults import require_column
 from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic
 from thetahat.language.reading import mentioned_names, observed_names, read_model
 from thetahat.language.sample import Sample
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 from thetahat.partitions import PartitionedTable, bind_partitions, open_table, read_against, refusal
 from thetahat.report.progress import progress_bar
 

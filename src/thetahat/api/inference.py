@@ -26,7 +26,7 @@ from thetahat.inference.profiles import Curve
 from thetahat.inference.result import Result
 from thetahat.kernels import single_blas_thread
 from thetahat.language.reading import read_expression
-from thetahat.language.tokens import listing, suggestion
+from thetahat.messages import listing, suggestion
 from thetahat.report.progress import progress_bar
 from thetahat.report.tables import number, printable, text_table
 

@@ -11,7 +11,7 @@ from thetahat.estimation.run import Plugin, Settings
 from thetahat.estimation.stages.supplied import by_symbol, check_ranges
 from thetahat.graph import Expr
 from thetahat.language.model import Equations, Likelihood, Model, Moment, OpaqueStatistic, Ranks
-from thetahat.language.tokens import listing, suggestion
+from thetahat.messages import listing, suggestion
 
 _Choice = TypeVar("_Choice", bound=str)
 

@@ -14,7 +14,7 @@ from thetahat.estimation.stages.sequence import symbols_in
 from thetahat.inference.result import Result
 from thetahat.language.model import Model
 from thetahat.language.reading import mentioned_names
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 
 
 class Estimate:

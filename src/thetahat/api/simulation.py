@@ -21,7 +21,7 @@ from thetahat.language.binding import bind
 from thetahat.language.faults import require_column
 from thetahat.language.model import Model
 from thetahat.language.reading import mentioned_names, read_model
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 from thetahat.report.progress import progress_bar
 from thetahat.simulation.bootstrap import Scheme, fitted_parameters, resample
 from thetahat.simulation.design import Design, covariates_of, law_of, read_design

@@ -8,10 +8,10 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from thetahat.data.grid import Grid, collect
 from thetahat.data.header import SAMPLE_LINES, Record, Sample
-from thetahat.data.memory import list_names
 from thetahat.data.notation import is_number
 from thetahat.data.options import Options, spell_option
 from thetahat.errors import DataError
+from thetahat.messages import listing
 
 Rows = Sequence[Sequence[object]]
 
@@ -35,7 +35,7 @@ def _choose_sheet(book: CalamineWorkbook, sheet: str | int | None, wanted: froze
     if sheet not in names and str(sheet).isdecimal() and int(str(sheet)) < len(names):
         sheet = names[int(str(sheet))]
     if sheet is not None and sheet not in names:
-        raise DataError(f"There is no sheet {sheet!r}. The sheets are {list_names(names)}.")
+        raise DataError(f"There is no sheet {sheet!r}. The sheets are {listing(names)}.")
     # The empty area is kept so that rows have the numbers that the spreadsheet shows.
     chosen = [name for name in names if sheet in (None, name)]
     sheets = {
@@ -46,7 +46,7 @@ def _choose_sheet(book: CalamineWorkbook, sheet: str | int | None, wanted: froze
     best = [name for name in shown if shown[name] == max(shown.values())]
     if len(best) > 1:
         raise DataError(
-            f"The data could be on any of the sheets {list_names(best)}. "
+            f"The data could be on any of the sheets {listing(best)}. "
             f"Choose one, as with {spell_option('sheet', best[0])}."
         )
     return sheets[best[0]] if best else []

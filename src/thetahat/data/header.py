@@ -7,10 +7,10 @@ from itertools import pairwise
 from statistics import median_high
 from typing import NamedTuple
 
-from thetahat.data.memory import list_names
 from thetahat.data.notation import MISSING, is_number
 from thetahat.data.options import Options, spell_option
 from thetahat.errors import DataError
+from thetahat.messages import listing
 
 SAMPLE_LINES = 200
 
@@ -68,8 +68,8 @@ class Sample:
         best, *rivals = (c for c, rank in zip(candidates, ranks) if rank == max(ranks))
         if rivals and wanted.isdisjoint(best.names):
             raise DataError(
-                f"The header could be {self.unit} {best.line} ({list_names(best.names, 3)}) or {self.unit} "
-                f"{rivals[-1].line} ({list_names(rivals[-1].names, 3)}). Say how many {self.unit}s "
+                f"The header could be {self.unit} {best.line} ({listing(best.names, 3)}) or {self.unit} "
+                f"{rivals[-1].line} ({listing(rivals[-1].names, 3)}). Say how many {self.unit}s "
                 f"stand above it: {best.line - 1}, or {spell_option('skip', rivals[-1].line - 1)}."
             )
         return best

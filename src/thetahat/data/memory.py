@@ -11,6 +11,7 @@ from thetahat.arrays import Indices
 from thetahat.data.columns import take_rows, to_column
 from thetahat.data.table import Column, Table
 from thetahat.errors import DataError
+from thetahat.messages import listing
 
 # Kept columns are copied if they have at most this many values in all, so that later edits miss them.
 COPY_LIMIT = 1_000_000
@@ -50,7 +51,7 @@ class MemoryTable(Table):
                 raise DataError(
                     f"{count} columns are called {name!r}. Rename all but one."
                     if count
-                    else f"There is no column {name!r}. The columns are {list_names(self.names)}."
+                    else f"There is no column {name!r}. The columns are {listing(self.names)}."
                 )
             cells = self._owners[name] = self._fetch(name)
             self._columns[name] = cells if isinstance(cells, Column) else to_column(name, cells)
@@ -94,11 +95,6 @@ def _fetch(fetch: Callable[[str], Any], odd: Mapping[str, object], name: str) ->
 
 def _not_text(key: object) -> DataError:
     return DataError(f"The name of column {key!r} is not text, so a model cannot refer to it. Rename it.")
-
-
-def list_names(names: Sequence[object], most: int = 12) -> str:
-    shown = ", ".join(map(repr, names[:most]))
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def _rows_of(table: Table, rows: Indices, name: str) -> Column:

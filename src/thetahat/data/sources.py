@@ -8,9 +8,10 @@ import numpy as np
 
 from thetahat.data.columns import is_instance
 from thetahat.data.files import read_table
-from thetahat.data.memory import frame_table, list_names
+from thetahat.data.memory import frame_table
 from thetahat.data.table import Table
 from thetahat.errors import DataError
+from thetahat.messages import listing
 
 Names = Callable[[], Sequence[str]]
 
@@ -75,7 +76,7 @@ def _from_bare(cells: Any, observed: Sequence[str]) -> Table:
     if len(names) != 1:
         raise DataError(
             "A bare array has no column names, so it suits only a model with one observed name, and this "
-            f"one has {list_names(names) or 'none'}. Pass a data frame, or a mapping such as {{'x': x}}."
+            f"one has {listing(names) or 'none'}. Pass a data frame, or a mapping such as {{'x': x}}."
         )
     if isinstance(cells, np.ndarray) and cells.shape[1:] == (1,):
         cells = cells[:, 0]

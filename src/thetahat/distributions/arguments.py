@@ -12,7 +12,7 @@ import numpy as np
 from thetahat.distributions.base import Distribution, LinkOf, has_parameters
 from thetahat.distributions.facts import Check, Requirement
 from thetahat.errors import ModelError
-from thetahat.graph import CONSTANT, ONE, PARAMETER, Expr, Values, constant, evaluate, ops
+from thetahat.graph import CONSTANT, ONE, PARAMETER, Expr, Values, constant, evaluate, ops, parameters_in
 
 
 @dataclass(frozen=True)
@@ -200,7 +200,7 @@ def share_no_parameter(groups: Iterable[Iterable[Expr]], link_of: LinkOf) -> boo
     """Say whether each free parameter appears in at most one of the groups of expressions."""
     seen: set[Expr] = set()
     for group in groups:
-        symbols = {symbol for expr in group for symbol in expr.symbols if symbol.op is PARAMETER}
+        symbols = parameters_in(*group)
         if any(link_of(symbol) != "known" for symbol in symbols & seen):
             return False
         seen |= symbols

@@ -199,6 +199,10 @@ def symbols_of(roots: Iterable[Expr], kind: Op, without: Container[Expr] = ()) -
     return [node for node in postorder(roots) if node.op is kind and node not in without]
 
 
+def parameters_in(*exprs: Expr) -> frozenset[Expr]:
+    return frozenset(symbol for expr in exprs for symbol in expr.symbols if symbol.op is PARAMETER)
+
+
 def substitute(roots: Sequence[Expr], replacements: Mapping[Expr, Expr]) -> list[Expr]:
     """Return `roots` with some nodes replaced, and what lies above those rewritten afresh."""
     new = dict(replacements)

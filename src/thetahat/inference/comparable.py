@@ -18,7 +18,7 @@ from thetahat.inference.result import Result
 from thetahat.kernels import compute
 from thetahat.language.binding import numbers_of
 from thetahat.language.model import Law, Likelihood
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 
 
 def require_comparable(results: Mapping[str, Result]) -> None:

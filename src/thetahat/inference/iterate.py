@@ -8,21 +8,20 @@ import numpy as np
 from thetahat.arrays import Array, Indices, Mask
 from thetahat.errors import ModelError
 from thetahat.estimation.run import Step
-from thetahat.estimation.stages.demands import parameters_in
 from thetahat.estimation.stages.equations import balanced_inverse
 from thetahat.estimation.stages.sequence import estimate, symbols_in
 from thetahat.estimation.structure.plan import plan_of
 from thetahat.estimation.structure.ranges import inequalities
 from thetahat.estimation.surfaces.objective import derivatives_at, objective_of
 from thetahat.estimation.task import Task
-from thetahat.graph import COLUMN, ONE, derivative, evaluate
+from thetahat.graph import COLUMN, ONE, derivative, evaluate, parameters_in
 from thetahat.inference.covariance import covariance, naive_covariance
 from thetahat.inference.joint import joint_model, law_key, margins_of, outcomes, stated_terms
 from thetahat.inference.kinds import choose_kind
 from thetahat.inference.links import is_likelihood, score_products
 from thetahat.inference.result import Result
 from thetahat.language.model import Likelihood, Model, Ranks, Term
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 from thetahat.solver.trust_region import Quadratic, Scales, maximise
 
 _PURPOSE = "Iterating"

@@ -9,7 +9,7 @@ from thetahat.graph import Expr
 from thetahat.inference.joint import outcomes, stated_terms
 from thetahat.language.model import Likelihood, Model
 from thetahat.language.needs import inputs_of
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 
 
 def names_in(model: Model, symbols: Iterable[Expr]) -> set[str]:

@@ -25,7 +25,7 @@ class Type(NamedTuple):
 
 
 VOID, POINTER, INTEGER, DOUBLE = Type("void"), Type("ptr"), Type("i64"), Type("double")
-VECTOR, INTEGERS = Type("double", LANES), Type("i64", LANES)
+VECTOR = Type("double", LANES)
 
 
 def _operator(real: str, whole: str, *, reflected: bool = False) -> Callable[[Value, Number], Value]:

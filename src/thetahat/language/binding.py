@@ -8,7 +8,6 @@ import numpy as np
 from thetahat.arrays import Array, Mask
 from thetahat.data import Column, Table, stray_cell
 from thetahat.data.columns import NUMBERS
-from thetahat.data.memory import list_names
 from thetahat.errors import DataError
 from thetahat.graph import Expr, evaluate
 from thetahat.language.collapsing import collapse
@@ -16,6 +15,7 @@ from thetahat.language.faults import quoted, require_column, spell_cell, tally
 from thetahat.language.model import Basis, Levels, Model, Source
 from thetahat.language.needs import check_conditions, inputs_of, unmet_needs
 from thetahat.language.sample import Sample
+from thetahat.messages import listing
 
 __all__ = ["bind", "collapse", "columns_of", "incomplete_rows", "numbers_of"]
 
@@ -203,7 +203,7 @@ def _unusable(source: Source, table: Table, rows: Mask) -> DataError:
         return DataError(f"Column {source.name!r} is infinite in {where}. Recode or drop those rows.")
     return DataError(
         f"Column {source.name!r} has a level that the model does not know in {where}. "
-        f"Its levels are {list_names(source.levels)}."
+        f"Its levels are {listing(source.levels)}."
     )
 
 

@@ -18,8 +18,8 @@ from thetahat.graph import ONE, Expr, column, evaluate, ops
 from thetahat.language.binding import columns_of
 from thetahat.language.limits import MAX_DENSE_COLUMNS
 from thetahat.language.model import Basis, Levels, Model, Source
-from thetahat.language.tokens import listing
 from thetahat.language.tree import Node
+from thetahat.messages import listing
 
 _COUNTED_ROWS = 2_000  # from here on, marking whole numbers in a table is quicker than sorting them
 

@@ -13,9 +13,9 @@ from thetahat.graph import CONSTANT, INF, ONE, ZERO, Expr, constant, ops
 from thetahat.language.columns import Coded, Columns
 from thetahat.language.limits import MAX_NESTED_LAWS
 from thetahat.language.model import Law, Levels
-from thetahat.language.tokens import listing, suggestion
 from thetahat.language.tree import AND, COMPARISON, INTERACTION, OR, PRODUCT, SUM, Node
 from thetahat.language.vocabulary import FUNCTIONS, LAW_FUNCTIONS, MISPLACED, OPERATORS, SPELLINGS
+from thetahat.messages import listing, suggestion
 
 CONSTANTS = {"PI": constant(math.pi), "INF": INF, "True": ONE, "False": ZERO}
 

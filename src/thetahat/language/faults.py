@@ -6,9 +6,8 @@ import numpy as np
 
 from thetahat.arrays import Mask
 from thetahat.data import Table
-from thetahat.data.memory import list_names
 from thetahat.errors import DataError
-from thetahat.language.tokens import suggestion
+from thetahat.messages import listing, suggestion
 
 
 def spell_number(value: float) -> str:
@@ -40,5 +39,5 @@ def require_column(table: Table, name: object, purpose: str) -> None:
     if not isinstance(name, str):
         raise DataError(f"{purpose} takes the name of a column, not a {type(name).__name__}.")
     if name not in table.names:
-        hint = suggestion(name, table.names) or f" They have {list_names(table.names)}."
+        hint = suggestion(name, table.names) or f" They have {listing(table.names)}."
         raise DataError(f"{purpose} needs the column {name!r}, which the data lack.{hint}")

@@ -10,7 +10,6 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.data import Table
-from thetahat.data.memory import list_names
 from thetahat.errors import DataError, ModelError
 from thetahat.graph import COLUMN, CONSTANT, ONE, Expr, Values, evaluate, ops, symbols_of
 from thetahat.language.annotations import Statistic
@@ -21,6 +20,7 @@ from thetahat.language.model import Constraint, Law, Likelihood, Model, Stage, T
 from thetahat.language.opaque import opaque_likelihood, read_statistic
 from thetahat.language.signatures import Signature, open_arguments, read_signature
 from thetahat.language.tracing import Tape, Traced, Untraceable
+from thetahat.messages import listing
 
 _CHECKED_ROWS = 256
 _TOLERANCE = 1e-9  # relative; the graph's stable forms differ from the user's by rounding
@@ -47,7 +47,7 @@ def read_function(function: object, table: Table | None, earlier: Mapping[str, E
     if not any(argument.varies for argument in signature.arguments):
         raise ModelError(
             f"No argument of {signature.label} names a column. It must take the data as arguments, and each "
-            f"parameter as another. The columns are {list_names(table.names)}."
+            f"parameter as another. The columns are {listing(table.names)}."
         )
     if not signature.ranges:
         raise ModelError(f"{signature.label} has no parameter to estimate: every argument is already known.")
@@ -221,7 +221,7 @@ def _check_lookups(tape: Tape, signature: Signature, table: Table) -> None:
 def _refuse_slips(trace: _Trace, signature: Signature) -> None:
     label, tape = signature.label, trace.tape
     if idle := [symbol.name for symbol in signature.ranges if symbol not in trace.loglik.symbols]:
-        raise ModelError(f"{label} does not depend on {list_names(idle)}, and the data have no such column.")
+        raise ModelError(f"{label} does not depend on {listing(idle)}, and the data have no such column.")
     terms = list(_signed_terms(trace.loglik))
     if tape.mentions and all(sign < 0 for sign, _ in terms):
         densities = {law.distribution.logpdf(*law.observed) for law in tape.mentions}

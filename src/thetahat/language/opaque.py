@@ -23,7 +23,7 @@ from thetahat.language.calling import (
 )
 from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic
 from thetahat.language.signatures import Signature, name_of, open_arguments, read_signature
-from thetahat.language.tokens import listing, suggestion
+from thetahat.messages import listing, suggestion
 
 # What NumPy says when `if`, `max` or the math module is given a whole column.
 _WANTS_ONE_VALUE = ("truth value of an array", "arrays can be converted to", "array element with a sequence")

@@ -8,8 +8,9 @@ from thetahat.language.columns import Coded, Columns
 from thetahat.language.expressions import CONSTANTS, Evaluator, Value
 from thetahat.language.model import Model, Ranks
 from thetahat.language.parser import parse_expressions
-from thetahat.language.tokens import Text, listing, suggestion
+from thetahat.language.tokens import Text
 from thetahat.language.tree import AND, Node
+from thetahat.messages import listing, suggestion
 
 
 def read_expression(text: str, model: Model) -> Expr:

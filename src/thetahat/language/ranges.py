@@ -7,8 +7,8 @@ from thetahat.graph import CONSTANT, PARAMETER, Expr, ops, parameter, postorder
 from thetahat.language.expressions import Evaluator, Value
 from thetahat.language.model import Constraint
 from thetahat.language.scope import Scope
-from thetahat.language.tokens import suggestion
 from thetahat.language.tree import Node
+from thetahat.messages import suggestion
 
 
 def read_range(node: Node, scope: Scope) -> Iterator[Constraint]:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from thetahat.data.table import Table
 from thetahat.distributions import registry
 from thetahat.errors import ModelError
-from thetahat.graph import PARAMETER, Expr
+from thetahat.graph import Expr, parameters_in
 from thetahat.language.columns import Columns
 from thetahat.language.functions import read_function
 from thetahat.language.model import Constraint, Likelihood, Model, OpaqueLikelihood, Stage
@@ -17,7 +17,7 @@ from thetahat.language.queries import read_expression, read_hypotheses
 from thetahat.language.ranges import read_range
 from thetahat.language.scope import Scope
 from thetahat.language.statements import TextReader
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 
 __all__ = ["mentioned_names", "observed_names", "read_expression", "read_hypotheses", "read_model"]
 
@@ -102,7 +102,7 @@ class _Assembly:
             scope.parameters.update(dict.fromkeys(stage.parameters))
             scope.estimated.update(stage.parameters)
             scope.declared.update(own)
-            uses = _parameters_in(stage)
+            uses = _parameters_read_by(stage)
             if free := sorted(symbol.name for symbol in uses - scope.estimated):
                 raise ModelError(f"Stage {number} uses {listing(free)}, which no earlier stage estimates.")
             self.reader.used.update(uses, part.sources)
@@ -124,8 +124,7 @@ class _Assembly:
             raise ModelError(f"The model uses none of the plug-in's parameters, which are {names}.")
 
 
-def _parameters_in(stage: Stage) -> set[Expr]:
+def _parameters_read_by(stage: Stage) -> frozenset[Expr]:
     if isinstance(stage, Likelihood):
-        return {symbol for term in stage.terms for symbol in term.loglik.symbols if symbol.op is PARAMETER}
-    earlier = stage.earlier if isinstance(stage, OpaqueLikelihood) else ()
-    return {symbol for expr in earlier for symbol in expr.symbols if symbol.op is PARAMETER}
+        return parameters_in(*(term.loglik for term in stage.terms))
+    return parameters_in(*stage.earlier) if isinstance(stage, OpaqueLikelihood) else frozenset()

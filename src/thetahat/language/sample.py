@@ -118,13 +118,20 @@ class Sample:
         )
 
     def replicate(self, which: int) -> "Sample":
+        return self._picked(which, 1)
+
+    def among(self, chosen: Indices) -> "Sample":
+        """Return some of the replicates."""
+        return self.replicate(int(chosen[0])) if len(chosen) == 1 else self._picked(chosen, len(chosen))
+
+    def _picked(self, which: int | Indices, count: int) -> "Sample":
         def pick(values: Array) -> Array:
             return values if values.ndim == 1 else np.asarray(values[which])
 
         return replace(
             self,
             columns={symbol: pick(values) for symbol, values in self.columns.items()},
-            replicates=1,
+            replicates=count,
             frequencies=None if self.frequencies is None else pick(self.frequencies),
             sampling_weights=None if self.sampling_weights is None else pick(self.sampling_weights),
         )

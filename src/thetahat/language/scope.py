@@ -8,8 +8,8 @@ from thetahat.language.columns import Columns
 from thetahat.language.expressions import CONSTANTS, Evaluator, Value
 from thetahat.language.limits import MAX_PARAMETERS
 from thetahat.language.model import Law
-from thetahat.language.tokens import listing, suggestion
 from thetahat.language.tree import POWER, Node
+from thetahat.messages import listing, suggestion
 
 _MISSPELT_CONSTANTS = {"pi": "PI", "inf": "INF", "Inf": "INF", "TRUE": "True", "FALSE": "False"}
 

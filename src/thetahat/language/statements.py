@@ -10,8 +10,8 @@ from thetahat.language.model import Equation, Equations, Likelihood, Moment, Ran
 from thetahat.language.moments import MomentFormula
 from thetahat.language.parser import Statement
 from thetahat.language.scope import Scope
-from thetahat.language.tokens import listing, suggestion
 from thetahat.language.tree import Node
+from thetahat.messages import listing, suggestion
 
 _TRUTHS = (*ops.COMPARISONS, ops.both, ops.either)
 

@@ -1,8 +1,7 @@
 """Model text cut into tokens, and errors that point at a place in it."""
 
-import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,7 +31,6 @@ _STRAY_ADVICE = {
     **dict.fromkeys("\"'`", "This quote is not closed on its line."),
 }
 _EXCERPT = 50  # characters shown on each side of a place
-_LISTED = 12
 
 
 class Token(NamedTuple):
@@ -103,15 +101,3 @@ def _token(text: Text, match: re.Match[str]) -> Token:
         message = f"{value!r} is neither a name nor an operator. Write operators and quotes in plain ASCII"
         raise text.error(start, end, f"{message}, and other names in backticks.")
     return Token(kind, value, start, end)
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """Return a sentence, with a space before it, that offers the nearest of `known`; or nothing."""
-    folded = {other.casefold(): other for other in known}
-    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
-    return f" Did you mean '{folded[nearest[0]]}'?" if nearest else ""
-
-
-def listing(items: Sequence[object]) -> str:
-    shown = ", ".join(repr(item) for item in items[:_LISTED])
-    return shown if len(items) <= _LISTED else f"{shown} and {len(items) - _LISTED:,} more"

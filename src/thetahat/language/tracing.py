@@ -15,7 +15,7 @@ from thetahat.errors import ModelError
 from thetahat.graph import COLUMN, ONE, ZERO, Expr, constant, ops, parameter
 from thetahat.language import ufuncs
 from thetahat.language.model import Law, Levels
-from thetahat.language.tokens import listing, suggestion
+from thetahat.messages import listing, suggestion
 
 MAX_CELLS = 100_000  # expressions in one array; more would take longer to trace than to run
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.errors import DataError, ModelError
-from thetahat.graph import PARAMETER, Expr, ops
+from thetahat.graph import Expr, ops, parameters_in
 from thetahat.language.columns import Coded
 from thetahat.language.expressions import Evaluator
 from thetahat.language.limits import MAX_DENSE_COLUMNS, MAX_PARAMETERS
 from thetahat.language.model import Basis
 from thetahat.language.scope import Scope
-from thetahat.language.tokens import listing
 from thetahat.language.tree import Node, spell
 from thetahat.language.vocabulary import RESCALINGS, TRANSFORMS
+from thetahat.messages import listing
 
 _TREATMENTS = {"contr.treatment": "base", "Treatment": "reference", "contr.SAS": "base"}
 _CONTRASTS = ("contr.sum", "contr.helmert", "contr.diff", "contr.poly", "Sum", "Helmert", "Diff", "Poly")
@@ -69,7 +69,7 @@ def read_data(node: Node, scope: Scope) -> Expr | Coded:
     if isinstance(value, Coded):
         return value
     expr = scope.evaluator.as_number(value, node)
-    if estimates := sorted(symbol.name for symbol in expr.symbols if symbol.op is PARAMETER):
+    if estimates := sorted(symbol.name for symbol in parameters_in(expr)):
         message = f"A formula takes data alone, but this depends on {listing(estimates)}."
         raise node.error(f"{message} Add it outside, as in linear(...) + b * {node.source}.")
     if not expr.varies:

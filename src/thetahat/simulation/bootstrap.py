@@ -16,7 +16,7 @@ from thetahat.graph import Expr
 from thetahat.inference.lawless import lawless_notes, require_varying_stages
 from thetahat.inference.result import Result
 from thetahat.language.sample import Sample
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 from thetahat.simulation.blocks import Blocks, Progress
 from thetahat.simulation.draws import drawn_sample, expanded
 from thetahat.simulation.replicates import Estimator, Replicates, starts_from

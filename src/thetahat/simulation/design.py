@@ -18,7 +18,7 @@ from thetahat.language.names import stages_of
 from thetahat.language.needs import inputs_of
 from thetahat.language.reading import read_model
 from thetahat.language.sample import Sample
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 from thetahat.simulation.draws import derived_columns, drawn_columns, drawn_sample, recipes_of
 
 _PILOT_CELLS, _MOST_PILOTS = 1 << 15, 256

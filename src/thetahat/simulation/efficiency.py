@@ -30,7 +30,7 @@ from thetahat.language.binding import columns_of
 from thetahat.language.model import Model, Moment, OpaqueStatistic, Ranks, Term
 from thetahat.language.reading import mentioned_names, read_model
 from thetahat.language.sample import Sample
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 from thetahat.simulation.design import covariates_of
 
 if TYPE_CHECKING:

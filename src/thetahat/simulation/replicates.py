@@ -127,7 +127,7 @@ class Estimator:
         if (plugin := settings.plugin) is not None and plugin.values.ndim == 2:
             plugin = replace(plugin, values=plugin.values[chosen], points=plugin.points[chosen])
             settings = replace(settings, plugin=plugin)
-        return replace(self, settings=settings).on_valid(among(sample, chosen))
+        return replace(self, settings=settings).on_valid(sample.among(chosen))
 
 
 def lone(sample: Sample, which: int) -> Sample:
@@ -135,21 +135,4 @@ def lone(sample: Sample, which: int) -> Sample:
     one = sample.replicate(which)
     return (
         one if one.frequencies is None or one.frequencies.all() else one.take(np.flatnonzero(one.frequencies))
-    )
-
-
-def among(sample: Sample, chosen: Indices) -> Sample:
-    """Return some of a sample's replicates."""
-    if len(chosen) == 1:
-        return lone(sample, int(chosen[0]))
-
-    def pick(values: Array) -> Array:
-        return values if values.ndim == 1 else values[chosen]
-
-    return replace(
-        sample,
-        columns={symbol: pick(values) for symbol, values in sample.columns.items()},
-        replicates=len(chosen),
-        frequencies=None if sample.frequencies is None else pick(sample.frequencies),
-        sampling_weights=None if sample.sampling_weights is None else pick(sample.sampling_weights),
     )

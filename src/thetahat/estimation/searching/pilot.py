@@ -14,7 +14,7 @@ from thetahat.estimation.task import Task
 from thetahat.graph import COLUMN, ONE, Expr, ops, symbols_of
 from thetahat.kernels import compute
 from thetahat.language.sample import Sample, joined
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 
 PILOT_ROWS = 1 << 18
 

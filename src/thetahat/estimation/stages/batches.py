@@ -36,20 +36,7 @@ def weighted_sum(weights: Array, rows: Array) -> Array:
 
 
 def task_among(task: Task, chosen: Mask) -> Task:
-    if np.count_nonzero(chosen) == 1:
-        return task.replicate(int(np.argmax(chosen)))
-
-    def pick(values: Array) -> Array:
-        return values if values.ndim == 1 else values[chosen]
-
-    old = task.sample
-    sample = replace(
-        old,
-        columns={symbol: pick(values) for symbol, values in old.columns.items()},
-        replicates=int(np.count_nonzero(chosen)),
-        frequencies=None if old.frequencies is None else pick(old.frequencies),
-        sampling_weights=None if old.sampling_weights is None else pick(old.sampling_weights),
-    )
+    sample = task.sample.among(np.flatnonzero(chosen))
     known, start = ({key: value[chosen] for key, value in each.items()} for each in (task.known, task.start))
     return replace(task, sample=sample, known=known, start=start)
 

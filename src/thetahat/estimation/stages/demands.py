@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.arrays import Mask
 from thetahat.distributions.arguments import describe_range, in_range
 from thetahat.estimation.task import Task
-from thetahat.graph import ONE, PARAMETER, Expr, evaluate
+from thetahat.graph import ONE, Expr, evaluate, parameters_in
 from thetahat.language.model import Constraint, Stage
 from thetahat.language.needs import statements_of
 
@@ -22,10 +22,6 @@ class Limit:
     holds: Expr
     parameters: frozenset[Expr]
     needs: str
-
-
-def parameters_in(*exprs: Expr) -> frozenset[Expr]:
-    return frozenset(symbol for expr in exprs for symbol in expr.symbols if symbol.op is PARAMETER)
 
 
 @lru_cache(maxsize=256)

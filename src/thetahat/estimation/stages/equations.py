@@ -15,7 +15,7 @@ from thetahat.estimation.surfaces.coordinates import Coordinates
 from thetahat.estimation.task import Task
 from thetahat.graph import COLUMN, Expr, ops, symbols_of
 from thetahat.language.model import Equations
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 
 _ITERATIONS, _SHORTENINGS = 100, 24
 _DRAWS, _KEPT, _SCREENED_ROWS = 400, 10, 500

@@ -12,13 +12,13 @@ from thetahat.errors import DataError
 from thetahat.estimation.results import Code, Diagnosis, Estimates, Status, worst
 from thetahat.estimation.run import Run, Settings, Step
 from thetahat.estimation.stages.batches import blank, spread, task_among
-from thetahat.estimation.stages.demands import broken_limits, parameters_in
+from thetahat.estimation.stages.demands import broken_limits
 from thetahat.estimation.stages.equations import fit_equations
 from thetahat.estimation.stages.moments import describe_moment, fit_moment, fit_statistic
 from thetahat.estimation.stages.ranks import with_margin
 from thetahat.estimation.stages.weighting import fit_weighted
 from thetahat.estimation.task import Task
-from thetahat.graph import Expr, evaluate
+from thetahat.graph import Expr, evaluate, parameters_in
 from thetahat.language.checks import check_stage
 from thetahat.language.model import (
     Constraint,
@@ -33,7 +33,7 @@ from thetahat.language.model import (
 )
 from thetahat.language.needs import inputs_of, statements_of
 from thetahat.language.sample import Sample
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 
 _CODES: dict[Status, Code] = {
     "converged": "nonregular",

@@ -8,7 +8,7 @@ from thetahat.errors import ModelError
 from thetahat.estimation.stages.demands import limits_of
 from thetahat.graph import Expr, evaluate
 from thetahat.language.model import Model
-from thetahat.language.tokens import listing, suggestion
+from thetahat.messages import listing, suggestion
 
 
 def by_symbol(option: str, given: object, model: Model) -> dict[Expr, float]:

@@ -115,12 +115,6 @@ def _expected(
     return expect(products, laws, values, size)
 
 
-def expected_information(task: Task, points: Array) -> Array:
-    """Return the expected information (R, P, P) at `points` (R, P), in the user's parameters."""
-    information, basis = _in_working_basis(task, points, expected=True)
-    return np.asarray(basis.from_user.T @ information @ basis.from_user)
-
-
 def inverse_information(task: Task, points: Array, regular: Mask, *, expected: bool) -> Array:
     """Return the inverse of the expected or the outer-product information, in the user's parameters.
 

@@ -17,7 +17,7 @@ from thetahat.inference.links import widened
 from thetahat.inference.outcomes import holding, rows_of
 from thetahat.kernels import compute
 from thetahat.language.model import Law
-from thetahat.language.tokens import listing
+from thetahat.messages import listing
 
 _INTEGRATED_ROWS = 20
 _TOLERANCE = 1e-3

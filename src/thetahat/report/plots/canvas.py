@@ -9,7 +9,7 @@ from thetahat.report.tables import printable
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-BLUE, RED, GREEN = PALETTE[:3]
+BLUE, RED = PALETTE[:2]
 INK, GREY, LIGHT = "#24292F", "#6E7781", "#C9D1D9"
 
 _PANEL_INCHES = 4.2, 3.3
