@@ -275,6 +275,14 @@ def test_laplace_errors_come_from_the_expected_information():
     np.testing.assert_allclose(fit.se, scale / np.sqrt(len(x)), rtol=1e-7)
 
 
+def test_a_tie_between_the_middle_two_rows_is_no_flat_direction(quiet_fit):
+    fit = quiet_fit("x ~ Laplace(m, b)", [-50.2, -50.1, -50, 50, 50.1, 50.2])
+    assert (fit.status, codes(fit)) == ("converged", ["nonregular"])
+    assert abs(fit.params["m"]) <= 50
+    assert fit.params["b"] == pytest.approx(50.1)
+    assert quiet_fit("x ~ Laplace(m + k, b)", X).status == "unidentified"
+
+
 def test_an_opaque_kink_gets_no_false_precision():
     x = X[1:]
     fit = th.fit(lambda x, m, b: stats.laplace.logpdf(x, m, b), {"x": x})
