@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.arrays import Array, Indices
 from thetahat.distributions.base import Distribution
 from thetahat.expectation.rules import nodes, require_whole_outcome
-from thetahat.graph import COLUMN, Expr, Values, column, postorder, substitute
+from thetahat.graph import COLUMN, Expr, Values, column, postorder, rows_of, substitute
 from thetahat.kernels import compute
 
 Observed: TypeAlias = tuple[Distribution, tuple[Expr, ...]]
@@ -72,12 +72,14 @@ def weighted_blocks(laws: Sequence[Observed], values: Values, rows: int) -> Iter
     shared = None if varies else nodes(law, values, 1)
     while start < rows:
         block = np.arange(start, min(start + size, rows))
-        points, weights = shared or nodes(law, _at(values, block), len(block))
+        points, weights = shared or nodes(law, rows_of(values, block), len(block))
         shape = (len(weights), len(block))
         row, node = np.nonzero(np.broadcast_to(weights, shape).T)
         outcomes = {symbol: np.broadcast_to(x, shape)[node, row] for symbol, x in zip(observed, points)}
         chances = np.broadcast_to(weights, shape)[node, row]
-        for inner, drawn, given in weighted_blocks(laws[1:], _at(values, block[row]) | outcomes, len(row)):
+        for inner, drawn, given in weighted_blocks(
+            laws[1:], rows_of(values, block[row]) | outcomes, len(row)
+        ):
             yield block[row[inner]], drawn, chances[inner] * given
         start, size = start + size, min(max(_POINTS_PER_BLOCK // len(weights), 1), _MOST_ROWS_PER_BLOCK)
 
@@ -99,7 +101,3 @@ def _substituted(held: Any, symbols: Mapping[Expr, Expr]) -> Any:
 def _arguments(law: Distribution) -> list[Expr]:
     """Return expressions that hold every symbol on which a law depends."""
     return [*(need.expr for need in law.requirements()), *law.support()]
-
-
-def _at(values: Values, rows: Indices) -> dict[Expr, Any]:
-    return {symbol: np.asarray(value)[rows] if np.ndim(value) else value for symbol, value in values.items()}

@@ -21,7 +21,7 @@ from thetahat.graph.expr import (
     substitute,
     symbols_of,
 )
-from thetahat.graph.interpreter import Values, evaluate
+from thetahat.graph.interpreter import Values, evaluate, rows_of
 
 __all__ = [
     "COLUMN",
@@ -47,6 +47,7 @@ __all__ = [
     "parameters_in",
     "postorder",
     "rewrites",
+    "rows_of",
     "substitute",
     "symbols_of",
 ]

@@ -15,6 +15,11 @@ Values = Mapping[Expr, Any]
 _LOOP_CELLS = 1 << 15  # a loop takes as many indices at once as keep its arrays about this size
 
 
+def rows_of(values: Values, rows: np.ndarray) -> dict[Expr, Array]:
+    """Return the values with each column cut to `rows`, which are places or a mask."""
+    return {symbol: value[rows] if np.ndim(value) else value for symbol, value in values.items()}
+
+
 def evaluate(roots: Sequence[Expr], values: Values) -> list[Array]:
     """Return the value of each root, given a number or an array for each symbol. Arrays broadcast."""
     known: dict[Expr, Any] = {}

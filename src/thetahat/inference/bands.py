@@ -10,10 +10,9 @@ from thetahat.distributions.base import has_parameters
 from thetahat.estimation.surfaces.designs import row_blocks
 from thetahat.estimation.surfaces.objective import derivatives_at
 from thetahat.estimation.surfaces.scores import row_gradients
-from thetahat.graph import Expr, Values, column, derivative, ops, substitute
+from thetahat.graph import Expr, Values, column, derivative, ops, rows_of, substitute
 from thetahat.inference.delta import in_best_basis, is_drowned
 from thetahat.inference.linking import linked_covariance
-from thetahat.inference.outcomes import rows_of
 from thetahat.inference.result import Result
 from thetahat.kernels import compute
 

@@ -11,8 +11,8 @@ import pandas as pd
 
 from thetahat.arrays import Array, Indices
 from thetahat.errors import DataError, ModelError
-from thetahat.graph import Values
-from thetahat.inference.outcomes import holding, labels_of, outcome_names, rows_of, values_for
+from thetahat.graph import Values, rows_of
+from thetahat.inference.outcomes import holding, labels_of, outcome_names, values_for
 from thetahat.inference.residuals import known_range, log_tails
 from thetahat.inference.result import Result
 from thetahat.kernels import compute

@@ -12,6 +12,7 @@ from thetahat.graph import Expr
 from thetahat.inference.influence import Chain
 from thetahat.inference.links import Link, is_likelihood, likelihood_link, other_links, score_products
 from thetahat.inference.result import Kind
+from thetahat.inference.whitening import principal_axes
 from thetahat.language.model import Moment
 
 
@@ -73,11 +74,6 @@ def _outer_product_link(step: Step, inputs: tuple[Expr, ...]) -> Link:
 
 def _whitening(step: Step) -> Array:
     """Return L (R, P, P) with L'L near the inverse observed information; a held direction is a zero row."""
-    inverse = np.nan_to_num(step.estimates.inverse_slope)
-    sizes = np.sqrt(np.abs(inverse.diagonal(axis1=1, axis2=2)))
-    units = np.where(sizes > 0, sizes, 1)
-    levels, axes = np.linalg.eigh(inverse / units[:, :, None] / units[:, None, :])
+    levels, axes = principal_axes(np.nan_to_num(step.estimates.inverse_slope))
     held = np.array([status != "converged" for status in step.estimates.statuses])[:, None] & (levels < 1e-13)
-    return np.asarray(
-        np.where(held, 0, np.sqrt(np.maximum(levels, 1e-16)))[..., None] * axes.mT * sizes[:, None]
-    )
+    return np.asarray(np.where(held, 0, np.sqrt(np.maximum(levels, 1e-16)))[..., None] * axes)

@@ -92,10 +92,6 @@ def labels_of(table: Table) -> "pd.Index[Any]":
     return labels if isinstance(labels, pd.Index) else pd.Index(labels)
 
 
-def rows_of(values: Values, rows: np.ndarray) -> dict[Expr, Array]:
-    return {symbol: value[rows] if np.ndim(value) else value for symbol, value in values.items()}
-
-
 def require_one_law(name: str, taken: Mask, rows: Mask) -> None:
     """Mark `rows` as `taken`, unless another statement has already described the outcome there."""
     if (taken & rows).any():

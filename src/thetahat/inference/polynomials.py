@@ -6,7 +6,7 @@ import numpy as np
 
 from thetahat.arrays import Array, Indices
 from thetahat.distributions import Normal
-from thetahat.graph import Expr, Values, evaluate, gradient, ops, parameter, postorder
+from thetahat.graph import Expr, Values, evaluate, gradient, ops, parameter, postorder, rows_of
 from thetahat.inference.joint import outcomes
 from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic, Ranks, Term
 from thetahat.language.needs import statements_of
@@ -67,6 +67,6 @@ def hermite_blocks(
     """Yield what `weighted_blocks` would for this one law."""
     roots, masses = np.polynomial.hermite_e.hermegauss(_POINTS)
     origins = np.arange(rows).repeat(_POINTS)
-    found = {key: value[origins] if np.ndim(value) else value for key, value in values.items()}
+    found = rows_of(values, origins)
     mean, sd = evaluate([law.loc, law.scale], found)
     yield origins, found | {symbol: mean + sd * np.tile(roots, rows)}, np.tile(masses / masses.sum(), rows)

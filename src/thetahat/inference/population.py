@@ -9,7 +9,7 @@ from thetahat.arrays import Array, Indices
 from thetahat.distributions import Normal
 from thetahat.errors import ModelError
 from thetahat.expectation import weighted_blocks
-from thetahat.graph import Expr, Values, column, evaluate
+from thetahat.graph import Expr, Values, column, evaluate, rows_of
 from thetahat.inference.inversion import solved
 from thetahat.inference.joint import law_key, margins_of, outcomes
 from thetahat.inference.polynomials import hermite_blocks
@@ -70,20 +70,20 @@ def _expand(
 def _draw(term: Term, values: Values, holds: np.ndarray, polynomial: Collection[Expr]) -> Iterator[_Block]:
     assert term.law is not None
     if not holds.all():
-        yield np.flatnonzero(~holds), _at(values, ~holds), np.ones(np.count_nonzero(~holds))
+        yield np.flatnonzero(~holds), rows_of(values, ~holds), np.ones(np.count_nonzero(~holds))
     law, margins, chosen = term.law, margins_of(term), np.flatnonzero(holds)
     sides = tuple(column(f"`observed {place}") for place in range(len(law.observed)))
     if not len(chosen):
         return
     if isinstance(law.distribution, Normal) and law.observed[0] in polynomial:
-        blocks = hermite_blocks(law.distribution, sides[0], _at(values, holds), len(chosen))
+        blocks = hermite_blocks(law.distribution, sides[0], rows_of(values, holds), len(chosen))
     else:
-        blocks = weighted_blocks([(law.distribution, sides)], _at(values, holds), len(chosen))
+        blocks = weighted_blocks([(law.distribution, sides)], rows_of(values, holds), len(chosen))
     for rows, found, chances in blocks:
         observed, drawn = law.observed, [found[side] for side in sides]
         if margins:
             near = chances > _REMOTE
-            rows, found, chances = rows[near], _at(found, near), chances[near]
+            rows, found, chances = rows[near], rows_of(found, near), chances[near]
             observed = tuple(margin.observed[0] for margin in margins)
             drawn = [margin.distribution.quantile(u[near], found) for margin, u in zip(margins, drawn)]
         for expr, side, value in zip(observed, sides, drawn):
@@ -98,7 +98,3 @@ def _draw(term: Term, values: Values, holds: np.ndarray, polynomial: Collection[
 
 def _unsolved(term: Term) -> ModelError:
     return ModelError(f"Cannot take expectations: the left of `{term.source}` does not determine a column.")
-
-
-def _at(values: Values, rows: np.ndarray) -> dict[Expr, Any]:
-    return {symbol: value[rows] if np.ndim(value) else value for symbol, value in values.items()}

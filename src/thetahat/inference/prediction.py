@@ -10,7 +10,7 @@ from thetahat.arrays import Array
 from thetahat.data import Table
 from thetahat.distributions import Distribution, Normal
 from thetahat.errors import ModelError
-from thetahat.graph import CONSTANT, INF, ONE, Expr, Values, column, ops, postorder
+from thetahat.graph import CONSTANT, INF, ONE, Expr, Values, column, ops, postorder, rows_of
 from thetahat.inference.bands import FIELDS, LINKED, Bands, split_link
 from thetahat.inference.outcomes import (
     NORMALS,
@@ -19,7 +19,6 @@ from thetahat.inference.outcomes import (
     main_laws,
     outcome_names,
     require_one_law,
-    rows_of,
     stated_laws,
     values_for,
 )

@@ -8,14 +8,13 @@ from scipy import special
 from thetahat.arrays import Array
 from thetahat.distributions import Censored, Distribution, Interval
 from thetahat.errors import ModelError
-from thetahat.graph import Expr, Values, column, ops
+from thetahat.graph import Expr, Values, column, ops, rows_of
 from thetahat.inference.outcomes import (
     NORMALS,
     holding,
     main_laws,
     outcome_names,
     require_one_law,
-    rows_of,
     values_for,
 )
 from thetahat.inference.result import Result

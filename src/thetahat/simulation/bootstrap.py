@@ -15,6 +15,7 @@ from thetahat.estimation.run import Run, Settings
 from thetahat.graph import Expr
 from thetahat.inference.lawless import lawless_notes, require_varying_stages
 from thetahat.inference.result import Result
+from thetahat.inference.whitening import whitening
 from thetahat.language.sample import Sample
 from thetahat.messages import listing
 from thetahat.simulation.blocks import Blocks, Progress
@@ -170,10 +171,7 @@ def with_new_plugin(settings: Settings, rng: np.random.Generator, count: int) ->
     """Return the settings with `count` draws of their plug-in, if they have one."""
     if (plugin := settings.plugin) is None:
         return settings
-    # On the scale of correlations, so that small variances are not lost beside large ones.
-    sd = np.sqrt(plugin.covariance.diagonal())
-    levels, axes = np.linalg.eigh(plugin.covariance / np.outer(*[np.where(sd > 0, sd, 1)] * 2))
-    errors = sd * (rng.standard_normal((count, len(sd))) * np.sqrt(np.maximum(levels, 0)) @ axes.T)
+    errors = rng.standard_normal((count, len(plugin.covariance))) @ whitening(plugin.covariance)
     return replace(
         settings, plugin=replace(plugin, values=plugin.values + errors, points=plugin.points + errors)
     )

@@ -14,8 +14,9 @@ from thetahat.errors import ModelError
 from thetahat.estimation.run import Step
 from thetahat.estimation.stages.sequence import estimate
 from thetahat.estimation.surfaces.objective import derivatives_at
-from thetahat.inference.conditions.site import MOST_CURVED, STEP, Finding, Site, judged, whitening
+from thetahat.inference.conditions.site import MOST_CURVED, STEP, Finding, Site, judged
 from thetahat.inference.links import score_products
+from thetahat.inference.whitening import whitening
 from thetahat.simulation.draws import drawn_sample
 from thetahat.simulation.merging import merged
 from thetahat.simulation.replicates import starts_from

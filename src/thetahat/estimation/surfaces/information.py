@@ -17,7 +17,7 @@ from thetahat.estimation.surfaces.objective import over_active_rows, without_idl
 from thetahat.estimation.surfaces.scores import with_predictors
 from thetahat.estimation.task import Task
 from thetahat.expectation import expect
-from thetahat.graph import COLUMN, Expr, Values, column, gradient, ops
+from thetahat.graph import COLUMN, Expr, Values, column, gradient, ops, rows_of
 from thetahat.kernels import compute
 
 _PROBE_ROWS = 64
@@ -105,9 +105,7 @@ def _expected(
         inputs = [np.nan_to_num(v) for v in values.values() if np.ndim(v)]
         extremes = [pick(v) for v in inputs for pick in (np.argmin, np.argmax)]
         rows = np.union1d(np.arange(0, size, size // _PROBE_ROWS), extremes).astype(np.intp)
-        found = np.array(
-            expect(products, laws, {s: v[rows] if np.ndim(v) else v for s, v in values.items()}, len(rows))
-        )
+        found = np.array(expect(products, laws, rows_of(values, rows), len(rows)))
         slots = round(len(found) ** 0.5)
         roots = np.sqrt(found[:: slots + 1, 0])
         if (np.ptp(found, axis=1) <= 1e-9 * np.outer(roots, roots).ravel()).all():

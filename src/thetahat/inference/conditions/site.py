@@ -13,6 +13,7 @@ from thetahat.estimation.surfaces.objective import scores_at
 from thetahat.graph import Expr
 from thetahat.inference.links import blocks_of
 from thetahat.inference.result import Result
+from thetahat.inference.whitening import whitening
 from thetahat.language.model import OpaqueLikelihood
 
 MOST_MOVED = 12  # parameters that a check moves one at a time
@@ -85,13 +86,6 @@ class Site:
                 for side in (1, -1)
             )
             yield rows, self.scores(self.point, rows), up, down
-
-
-def whitening(covariance: Array) -> Array:
-    """Return L (..., P, P) with L'L = `covariance`, found in units that give it a unit diagonal."""
-    units = np.sqrt(covariance.diagonal(axis1=-2, axis2=-1))[..., None, :]
-    levels, vectors = np.linalg.eigh(covariance / units / units.mT)
-    return np.asarray(np.sqrt(np.maximum(levels, 0))[..., None] * vectors.mT * units)
 
 
 def among(chosen: int, total: int) -> str:

@@ -10,11 +10,21 @@ from thetahat.errors import ModelError
 from thetahat.estimation.structure.plan import plan_of
 from thetahat.estimation.surfaces.objective import derivatives_at
 from thetahat.expectation import expect
-from thetahat.graph import PARAMETER, Expr, Values, column, constant, directional, evaluate, symbols_of
+from thetahat.graph import (
+    PARAMETER,
+    Expr,
+    Values,
+    column,
+    constant,
+    directional,
+    evaluate,
+    rows_of,
+    symbols_of,
+)
 from thetahat.inference.conditions.site import Finding, Site, judged
 from thetahat.inference.jumps import has_jump
 from thetahat.inference.links import widened
-from thetahat.inference.outcomes import holding, rows_of
+from thetahat.inference.outcomes import holding
 from thetahat.kernels import compute
 from thetahat.language.model import Law
 from thetahat.messages import listing
