@@ -23,6 +23,7 @@ def averaged(t, m):
         (["v := ecdf(t)", "v ~ Beta(a, b)"], {}, "takes ranks"),
         ("t ~ Normal(linear(bs(z, df=4)), s)", {}, r"`bs\(z, df=4\)`"),
         ("t ~ Normal(linear(center(z)), s)", {}, r"`center\(z\)`"),
+        ("t ~ Normal(a + b*(z > cut), s)", {}, "jumps at an estimated threshold"),
         (untraceable, {}, "cannot be traced"),
         (averaged, {}, "asks for the number of rows"),
         (th.Statistic(lambda t: {"m": np.mean(t)}), {}, "The Statistic"),
@@ -67,6 +68,14 @@ def test_methods_that_need_the_rows(lazy, model):
 )
 def test_a_proof_of_separation_or_collinearity(lazy, model, named):
     with pytest.raises(th.DataError, match=f"{named} may have no estimate"):
+        th.fit(model, lazy)
+
+
+@pytest.mark.parametrize("model", ["hit ~ Bernoulli(a + b*z)", "life ~ Uniform(0, a + b*z)"])
+def test_a_maximum_against_a_wall(lazy, data, model):
+    with pytest.warns(th.FitWarning, match="meets its limit in some row"):
+        th.fit(model, data)
+    with pytest.raises(th.DataError, match=r"'a', 'b' seems to lie where .* meets its limit in some row"):
         th.fit(model, lazy)
 
 

@@ -25,7 +25,14 @@ from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic
 from thetahat.language.reading import mentioned_names, observed_names, read_model
 from thetahat.language.sample import Sample
 from thetahat.messages import listing
-from thetahat.partitions import PartitionedTable, bind_partitions, open_table, read_against, refusal
+from thetahat.partitions import (
+    PartitionedTable,
+    bind_partitions,
+    open_table,
+    read_against,
+    refusal,
+    refuse_jumps,
+)
 from thetahat.report.progress import progress_bar
 
 _LARGE = 10_000  # rows times parameters, from which BLAS might start threads of its own
@@ -101,6 +108,8 @@ def fit(
     )
     with single_blas_thread() if sample.size * len(parsed.parameters) >= _LARGE else nullcontext():
         run = estimate(parsed, sample, settings, table)
+        if partitioned:
+            refuse_jumps(run)
         kind = choose_kind(run, asked)
         if (resampled := kind == "bootstrap") and partitioned:
             raise refusal(f"Since {without_formula(run)}, standard errors take a bootstrap, which")

@@ -9,9 +9,11 @@ import numpy as np
 from thetahat.data import Table
 from thetahat.data.table import T
 from thetahat.errors import DataError, ModelError
+from thetahat.estimation.run import Run
+from thetahat.inference.jumps import has_jump
 from thetahat.inference.result import Options
 from thetahat.language.binding import bind
-from thetahat.language.model import Model, Moment, OpaqueLikelihood, OpaqueStatistic, Ranks
+from thetahat.language.model import Likelihood, Model, Moment, OpaqueLikelihood, OpaqueStatistic, Ranks
 from thetahat.language.names import stages_of
 from thetahat.language.needs import conditions_met, refuse_unmet, statements_of
 from thetahat.language.reading import read_model
@@ -48,6 +50,13 @@ def read_against(spec: object, table: PartitionedTable, *, given: Sequence[str] 
             if [each.exprs for each in statements_of(stage)] != [each.exprs for each in statements_of(again)]:
                 raise refusal(f"`{stage.source}` asks for the number of rows, so it")
     return model
+
+
+def refuse_jumps(run: Run) -> None:
+    """Newton steps on all the rows cannot move a threshold, so it would stay where the pilot put it."""
+    for step in run.steps:
+        if isinstance(stage := step.task.stage, Likelihood) and has_jump(step, step.task.free):
+            raise refusal(f"`{stage.source}` jumps at an estimated threshold, and the search for that")
 
 
 class _Census(NamedTuple):
