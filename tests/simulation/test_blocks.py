@@ -47,6 +47,9 @@ def test_a_dask_cluster_changes_no_digit(expected, tmp_path):
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
+    options["scheduler_kwargs"] = {
+        "dashboard_address": "127.0.0.1:0"
+    }  # else its HTTP server takes a fixed port
     with LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
         np.testing.assert_array_equal(results(client.get_executor()), expected)
         with pytest.raises(th.ModelError, match="get_executor"):

@@ -25,25 +25,9 @@ def fit_likelihood(task: Task) -> Estimates:
             return _without_parameters(task)
         if task.sample.parts is not None:
             return _fit_one(*search_partitions(task))
-        weights = task.sample.sampling_weights
-        if weights is not None and not task.firth and not 0.1 < (unit := float(weights.mean())) < 10:
-            return _with_usual_weights(task, weights / unit, unit)
         surface = Surface(task)
         found = search(surface)
         return _fit_one(surface, found) if task.sample.replicates == 1 else _fit_batch(surface, found)
-
-
-def _with_usual_weights(task: Task, weights: Array, unit: float) -> Estimates:
-    """Fit with weights that average 1, since tolerances are in units of log-likelihood, and scale back."""
-    found = fit_likelihood(replace(task, sample=replace(task.sample, sampling_weights=weights)))
-    assert found.loglik is not None
-    return replace(
-        found,
-        inverse_slope=found.inverse_slope / unit,
-        loglik=found.loglik * unit,
-        maxima=tuple(replace(m, loglik=m.loglik * unit) for m in found.maxima),
-        factors=found.factors and (found.factors[0], found.factors[1] / unit),
-    )
 
 
 def _without_parameters(task: Task) -> Estimates:
