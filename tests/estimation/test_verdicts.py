@@ -185,6 +185,17 @@ def test_a_flat_direction_is_named_and_spares_the_rest(quiet_fit, name):
     assert_params(fit, expected)
 
 
+def test_coincident_components_get_no_error_that_depends_on_their_weights(quiet_fit):
+    # Counts that vary less than a Poisson's are fitted best by one rate, the mean, with any weights.
+    y = np.random.default_rng(0).binomial(6, 0.5, 400)
+    fit = quiet_fit("y ~ Mixture([Poisson(a), Poisson(b)], [w, 1 - w]); x ~ Normal(m, 1)", {"y": y, "x": -y})
+    assert fit.status in ("unidentified", "boundary")
+    # Only a component with all but all of the weight has an error, that of a single Poisson.
+    errors = fit.se[["a", "b", "w"]].dropna()
+    assert list(errors) in ([], [pytest.approx(np.sqrt(y.mean() / 400), rel=0.02)])
+    assert fit.se["m"] == pytest.approx(1 / 20)
+
+
 def test_a_misspelt_column_is_suggested(quiet_fit):
     fit = quiet_fit("y ~ Normal(a + b*agee, s)", {"age": X, "y": Z})
     assert "Did you mean the column 'age'" in fit.diagnoses[0].message

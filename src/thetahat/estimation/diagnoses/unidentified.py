@@ -8,7 +8,10 @@ from thetahat.estimation.results import Diagnosis
 
 
 def flat(
-    directions: Sequence[dict[str, float]], example: dict[str, float], column_names: Sequence[str]
+    directions: Sequence[dict[str, float]],
+    example: dict[str, float],
+    without_errors: Sequence[str],
+    column_names: Sequence[str],
 ) -> Diagnosis:
     """Each direction gives the rates at which its parameters can move together, away from `example`."""
     slips = "".join(
@@ -19,11 +22,14 @@ def flat(
     moves = listed(map(_move, directions), most=4)
     point = listed((f"{name} = {value:.6g}" for name, value in example.items()), most=6)
     cure = "it" if len(example) == 1 else "one of them" + " in each such direction" * (len(directions) > 1)
+    rest = "the other estimates are not affected"
+    if without_errors:
+        rest += f", but the curvature in {listed(without_errors)} varies along the ridge and gives no standard error"
     return Diagnosis(
         "unidentified",
         tuple(example),
         f"The data cannot determine {listed(example)}: from {point}, which is one maximum of many, the "
-        f"likelihood does not change {moves}.{slips} Drop or fix {cure}; the other estimates are not affected.",
+        f"likelihood does not change {moves}.{slips} Drop or fix {cure}; {rest}.",
     )
 
 

@@ -7,6 +7,7 @@ from scipy.linalg import qr
 
 from thetahat.arrays import Array, Mask
 from thetahat.estimation.diagnoses import boundary, nonregular, separation, unidentified
+from thetahat.estimation.judging.curvature import Curvature
 from thetahat.estimation.judging.probing import Trend, remainder
 from thetahat.estimation.judging.verdict import Verdict
 from thetahat.estimation.surfaces.surface import Surface
@@ -72,6 +73,7 @@ class Conclusion:
     def verdict(self, cone: separation.Recession | None, trends: Sequence[Trend]) -> Verdict:
         surface, verdict = self._surface, self._verdict
         flats = [] if cone is None else self._separation(cone)
+        unsteady = np.zeros(len(verdict.point), dtype=bool)
         runs = [trend for trend in trends if trend.kind == "limit"]
         if runs:
             verdict.height = max(verdict.height, *(trend.height for trend in runs))
@@ -86,6 +88,7 @@ class Conclusion:
                     self._undetermine(change != 0)
                 elif trend.kind == "flat":
                     flats.append(change)
+                    unsteady |= self._errors_change_along(trend)
                 else:
                     verdict.regular &= change == 0
                     verdict.note(
@@ -95,8 +98,25 @@ class Conclusion:
             self._undetermine(np.any(flats, axis=0))
             directions = [surface.named(change, change != 0) for change in flats]
             example = surface.named(self._reached, np.any(flats, axis=0))
-            verdict.note("unidentified", unidentified.flat(directions, example, surface.task.column_names))
+            without_errors = tuple(surface.named(verdict.values, unsteady & verdict.regular))
+            verdict.regular &= ~unsteady
+            diagnosis = unidentified.flat(directions, example, without_errors, surface.task.column_names)
+            verdict.note("unidentified", diagnosis)
         return verdict
+
+    def _errors_change_along(self, ridge: Trend) -> Mask:
+        """Return whose errors depend on the point taken on the ridge, as equal components' do on their weights."""
+        surface, verdict = self._surface, self._verdict
+        move = ridge.far - ridge.near
+        pace = np.abs(move / surface.scales.at(verdict.point)).max()
+        there = surface.climb(
+            (verdict.point + move / max(1, 4 * pace))[None], frozen=verdict.held, tolerance=0
+        )
+        if not abs(there.values[0] - verdict.height) < 1e-6:
+            return np.zeros(len(move), dtype=bool)
+        jacobian = surface.jacobian(there.points)[0]
+        covariance = Curvature(there.gradients[0], there.hessians[0], verdict.held).covariance
+        return ~np.isclose(np.vecdot(jacobian @ covariance, jacobian), verdict.inverse.diagonal(), 0.01, 0)
 
     def _undetermine(self, which: Mask) -> None:
         self._verdict.values[which], self._verdict.regular[which] = np.nan, False
