@@ -51,7 +51,7 @@ def run(call: Namespace) -> int:
 
         write_report(result, call.report, intervals)
     if call.json:
-        used = dict.fromkeys(source.name for source in result.model.sources.values())
+        used = result.model.columns
         print(with_digests(to_json(result, intervals), table, used))
     else:
         print(summary(result, intervals))

@@ -21,7 +21,7 @@ from thetahat.inference.result import Kind, Options, Result
 from thetahat.kernels import compile_ahead, single_blas_thread
 from thetahat.language.binding import bind, collapse, incomplete_rows
 from thetahat.language.faults import require_column
-from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic
+from thetahat.language.model import Model
 from thetahat.language.reading import mentioned_names, observed_names, read_model
 from thetahat.language.sample import Sample
 from thetahat.messages import listing
@@ -139,9 +139,7 @@ def _read(spec: object, table: Table, given: Sequence[str]) -> Model:
 
 def _bind(model: Model, table: Table, options: Options) -> Sample:
     sample = bind(model, table, **vars(options))
-    # A function that was not traced may depend on the rows' order or number.
-    opaque = any(isinstance(stage, OpaqueLikelihood | OpaqueStatistic) for stage in model.stages)
-    return sample if opaque else collapse(sample)
+    return sample if model.sees_rows else collapse(sample)
 
 
 def _with_gaps_explained(result: Result) -> Result:

@@ -20,7 +20,7 @@ from thetahat.language.model import Model
 
 def new_rows(new: Any, model: Model, outcomes: Collection[str]) -> Table:
     """Return a table of new data. Single values by name are one row, and a bare column is the one covariate."""
-    names = list(dict.fromkeys(source.name for source in model.sources.values()))
+    names = list(model.columns)
     covariates = [name for name in names if name not in outcomes]
     if isinstance(new, pd.Series) and new.index.isin(names).any():
         new = new.to_dict()

@@ -56,7 +56,7 @@ def simulate_fit(result: Result, data: Any, n: int | None, seed: int | None) -> 
     drawn, parameters = drawn_columns(model), fitted_parameters(result.run)
     if n is not None:
         table = _covariates(n, data, [])
-        if covariates := sorted({source.name for source in model.sources.values()} - drawn.keys()):
+        if covariates := sorted(set(model.columns) - drawn.keys()):
             raise ModelError(
                 f"The model has covariates, {listing(covariates)}, so give data= in place of n=."
             )

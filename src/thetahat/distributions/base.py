@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.arrays import Array
 from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Target
 from thetahat.distributions.formulas import log_difference
-from thetahat.graph import INF, ONE, PARAMETER, ZERO, Expr, Values, postorder
+from thetahat.graph import CONSTANT, INF, ONE, PARAMETER, ZERO, Expr, Values, postorder
 from thetahat.graph.ops import add, exp, floor, multiply, negative, select, subtract, where
 
 LinkOf: TypeAlias = Callable[[Expr], str]
@@ -19,6 +19,11 @@ Loss: TypeAlias = Literal["censored", "truncated"]
 
 def has_parameters(expr: Expr) -> bool:
     return any(symbol.op is PARAMETER for symbol in expr.symbols)
+
+
+def may_spike(power: Expr) -> bool:
+    """Say whether a density like distance ** (power - 1) can be infinite at the end of its support."""
+    return has_parameters(power) or (power.op is CONSTANT and power.payload < 1)
 
 
 @lru_cache(maxsize=256)

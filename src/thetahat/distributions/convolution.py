@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.arrays import Array
 from thetahat.distributions import derived
 from thetahat.distributions.arguments import all_of, as_law, bind, describe_range, guarded, is_whole
-from thetahat.distributions.base import Distribution, has_parameters
+from thetahat.distributions.base import Distribution, has_parameters, may_spike
 from thetahat.distributions.combinator import Combinator
 from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Target
 from thetahat.distributions.formulas import larger, polynomial, smaller
@@ -224,8 +224,7 @@ class Sum(Distribution):
             powers = [own.power for own in self.first.ends() if own.upper == edge.upper]
             if abs(end) is not INF:
                 power = ops.total([edge.power, *powers])
-                spike = has_parameters(power) or (power.op is CONSTANT and power.payload < 1)
-                edges.append(Edge(end + edge.end, power, edge.upper, spike))
+                edges.append(Edge(end + edge.end, power, edge.upper, may_spike(power)))
         return edges
 
     def quantile(self, q: Array, values: Values) -> Array:

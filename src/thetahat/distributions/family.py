@@ -22,7 +22,7 @@ from thetahat.distributions.arguments import (
     share_no_parameter,
     validate,
 )
-from thetahat.distributions.base import Distribution, LinkOf, Loss, has_parameters
+from thetahat.distributions.base import Distribution, LinkOf, Loss, has_parameters, may_spike
 from thetahat.distributions.facts import Check, Edge, Evidence, Requirement, Target
 from thetahat.distributions.registry import register
 from thetahat.distributions.rows import Rows
@@ -284,9 +284,7 @@ class Family(Distribution):
         if self.discrete:
             return ()
         return [
-            Edge(
-                end, power, upper, spike=has_parameters(power) or (power.op is CONSTANT and power.payload < 1)
-            )
+            Edge(end, power, upper, may_spike(power))
             for end, power, upper in zip(self.support(), map(as_expr, self.end_powers()), (False, True))
             if abs(end) is not INF
         ]

@@ -45,9 +45,9 @@ def _fit_batch(surface: Surface, result: Search) -> Estimates:
     order = np.argsort(result.replicates, kind="stable")
     firsts = np.searchsorted(result.replicates[order], np.arange(count + 1))
     if len(order) > count:
-        spiking = unbounded.on_a_spike(found, surface, result.origins[result.replicates])
+        heights = unbounded.heights_off_spikes(found, surface, result.origins[result.replicates])
         # Of equal maxima the first lane's wins, which keeps the labels of the start.
-        heights = np.where(spiking, -np.inf, found.values) - 1e-7 * (np.arange(len(order)) >= count)
+        heights -= 1e-7 * (np.arange(len(order)) >= count)
         best = found.take(np.lexsort((-heights, result.replicates))[firsts[:-1]])
     plain, covariances = regular_covariances(best, surface.scales, plan.single_peak)
     # An opaque function's Hessian is trusted only after a test of its own.

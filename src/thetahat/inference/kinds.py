@@ -50,7 +50,7 @@ def lacks_formula(run: Run, step: Step, *, naive: bool = False) -> str | None:
     moving = [] if naive else [*run.inputs_of(step), *ranked]
     if isinstance(stage, OpaqueStatistic):
         return f"`{stage.source}` is a function with no known derivative"
-    if isinstance(stage, Moment) and any(found.kind == "quantile" for found in stage.statistics):
+    if isinstance(stage, Moment) and stage.takes_quantile:
         return f"`{stage.source}` takes a quantile"
     if isinstance(stage, Ranks):
         return f"the ranks in `{stage.source}` jump as earlier estimates move" if moving else None

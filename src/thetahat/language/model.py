@@ -115,6 +115,10 @@ class Moment(Stage):
     statistics: tuple[SampleStatistic, ...]
     condition: Expr = ONE
 
+    @property
+    def takes_quantile(self) -> bool:
+        return any(found.kind == "quantile" for found in self.statistics)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Ranks(Stage):
@@ -178,3 +182,13 @@ class Model:
     @property
     def parameters(self) -> tuple[Expr, ...]:
         return self.given + tuple(symbol for stage in self.stages for symbol in stage.parameters)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the table's columns that the model reads, each once."""
+        return tuple(dict.fromkeys(source.name for source in self.sources.values()))
+
+    @property
+    def sees_rows(self) -> bool:
+        """Whether a function of the user's is called on the rows, so that frequencies cannot stand for them."""
+        return any(isinstance(stage, OpaqueLikelihood | OpaqueStatistic) for stage in self.stages)

@@ -39,7 +39,7 @@ def read_against(spec: object, table: PartitionedTable, *, given: Sequence[str] 
     for stage in model.stages:
         if isinstance(stage, Ranks):
             raise refusal(f"`{stage.source}` takes ranks, which")
-        if isinstance(stage, Moment) and any(found.kind == "quantile" for found in stage.statistics):
+        if isinstance(stage, Moment) and stage.takes_quantile:
             raise refusal(f"`{stage.source}` takes a quantile, which")
         if isinstance(stage, OpaqueStatistic):
             raise refusal(f"The Statistic `{stage.source}`")

@@ -8,7 +8,7 @@ import numpy as np
 from thetahat.data import Column, Table
 from thetahat.data.memory import frame_table
 from thetahat.errors import ModelError
-from thetahat.estimation.stages.supplied import by_symbol, check_ranges
+from thetahat.estimation.stages.supplied import by_symbol, check_truth
 from thetahat.graph import PARAMETER, Expr, symbols_of
 from thetahat.inference.joint import joint_model, stated_terms
 from thetahat.inference.lawless import names_in
@@ -18,7 +18,6 @@ from thetahat.language.names import stages_of
 from thetahat.language.needs import inputs_of
 from thetahat.language.reading import read_model
 from thetahat.language.sample import Sample
-from thetahat.messages import listing
 from thetahat.simulation.draws import derived_columns, drawn_columns, drawn_sample, recipes_of
 
 _PILOT_CELLS, _MOST_PILOTS = 1 << 15, 256
@@ -77,9 +76,7 @@ def read_design(spec: object, params: object, table: Table) -> Design:
     truth = by_symbol("params", params, stated)
     conditions = [recipe.term.condition for recipe in recipes_of(model)]
     needed = dict.fromkeys([*model.parameters, *symbols_of(conditions, PARAMETER)])
-    if absent := [symbol.name for symbol in needed if symbol not in truth]:
-        raise ModelError(f"params= has no value for {listing(absent)}. Covariates belong in data=.")
-    check_ranges("params", truth, model)
+    check_truth(truth, needed, model)
     return Design(model, truth, covariates_of(model, table, drawn_columns(model)))
 
 

@@ -17,7 +17,7 @@ from thetahat.estimation.run import Run, Settings
 from thetahat.estimation.stages.batches import weighted_sum
 from thetahat.estimation.stages.moments import statistics_of
 from thetahat.estimation.stages.sequence import needs_of, solve_stage
-from thetahat.estimation.stages.supplied import by_symbol, check_ranges
+from thetahat.estimation.stages.supplied import by_symbol, check_truth
 from thetahat.estimation.task import Task
 from thetahat.graph import Expr, column, evaluate
 from thetahat.inference.expected import population_covariance, step_at
@@ -96,9 +96,7 @@ class _Comparison:
 
     def at(self, params: Mapping[str, Any]) -> dict[str, dict[str, float]]:
         truth = by_symbol("params", params, self.model)
-        if absent := [symbol.name for symbol in self.model.parameters if symbol not in truth]:
-            raise ModelError(f"params= has no value for {listing(absent)}. Covariates belong in data=.")
-        check_ranges("params", truth, self.model)
+        check_truth(truth, self.model.parameters, self.model)
         polynomial = polynomial_outcomes(self.terms, [self.model])
         sample, table, models = self._population(truth, polynomial)
         # Estimators are read against a population, and only then show whether a few points will do.

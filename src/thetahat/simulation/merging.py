@@ -6,17 +6,12 @@ import numpy as np
 
 from thetahat.graph import column
 from thetahat.language.collapsing import collapse
-from thetahat.language.model import Model, OpaqueLikelihood, OpaqueStatistic
+from thetahat.language.model import Model
 from thetahat.language.sample import Sample
 
 _FEWEST_ROWS = 64  # below this, a fit's cost hardly depends on its rows
 _LEAST_GAIN = 3  # rows for each distinct row
 _REPLICATE = column("`replicate")
-
-
-def sees_rows(model: Model) -> bool:
-    """Say whether a function of the user's is called on the rows, so that frequencies cannot stand for them."""
-    return any(isinstance(stage, OpaqueLikelihood | OpaqueStatistic) for stage in model.stages)
 
 
 def merged(model: Model, sample: Sample) -> Sample:
@@ -25,7 +20,7 @@ def merged(model: Model, sample: Sample) -> Sample:
     `sample` has a row for each observation, as drawn samples do.
     """
     count, most = sample.replicates, sample.size // _LEAST_GAIN
-    if sample.size < _FEWEST_ROWS or sees_rows(model):
+    if sample.size < _FEWEST_ROWS or model.sees_rows:
         return sample
     if count == 1:
         return collapse(sample)

@@ -9,7 +9,6 @@ from thetahat.language.model import Model
 from thetahat.language.sample import Sample
 from thetahat.simulation.blocks import Blocks
 from thetahat.simulation.draws import expanded
-from thetahat.simulation.merging import sees_rows
 
 _MOST_GROUPS = 500  # that the jackknife leaves out; merging units at random keeps their sum's skewness
 
@@ -18,7 +17,7 @@ class Resampler:
     """Replicates are frequencies on shared columns, unless a function of the user's must see the `rows`."""
 
     def __init__(self, model: Model, sample: Sample) -> None:
-        self.rows = sees_rows(model)
+        self.rows = model.sees_rows
         self.sample = expanded(sample) if self.rows else sample
         # Clusters differ in size, so their rows cannot be stacked.
         stacked = not self.rows or sample.clusters is None

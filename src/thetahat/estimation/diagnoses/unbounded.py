@@ -58,6 +58,11 @@ def on_a_spike(found: Solution, surface: Surface, origin: Array) -> Mask:
     return np.asarray(spiking(found, surface, origin).any(axis=1))
 
 
+def heights_off_spikes(found: Solution, surface: Surface, origin: Array) -> Array:
+    """Return the lanes' values, with -inf for those on a spike, so that they rank last."""
+    return np.where(on_a_spike(found, surface, origin), -np.inf, found.values)
+
+
 def fits_exactly(found: Solution, surface: Surface) -> Mask:
     """Mark the lanes where the rows pin a location to its last few bits: the residuals are rounding alone."""
     logs = in_logs(surface)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from thetahat.arrays import Array, Indices, Mask
-from thetahat.estimation.diagnoses.unbounded import on_a_spike
+from thetahat.estimation.diagnoses.unbounded import heights_off_spikes
 from thetahat.estimation.judging.curvature import regular_covariances
 from thetahat.estimation.searching.candidates import Candidates, extreme_rows
 from thetahat.estimation.surfaces.surface import Surface
@@ -141,7 +141,7 @@ def _explore(
     found = surface.climb(starts, replicates, first=first, iterations=60 if patient else 25)
     pace = np.full(len(starts), np.inf)  # each lane's latest gain for an iteration
     for contenders, iterations in [] if surface.is_opaque else _PATIENT_ROUNDS if patient else _ROUNDS:
-        heights = np.where(on_a_spike(found, surface, origin), -np.inf, found.values)
+        heights = heights_off_spikes(found, surface, origin)
         hopeful = ~found.converged & (found.values + _HORIZON * pace > heights.max())
         if not (
             slow := [lane for lane in dict.fromkeys([0, *distinct(heights)]) if hopeful[lane]][:contenders]
@@ -157,7 +157,7 @@ def _explore(
 
 def _is_rugged(surface: Surface, found: Solution, origin: Array) -> bool:
     """Say whether a wider search might find a higher maximum."""
-    ends = distinct(np.where(on_a_spike(found, surface, origin), -np.inf, found.values))
+    ends = distinct(heights_off_spikes(found, surface, origin))
     if not len(ends):
         return True
     below = found.values[ends[0]] - found.values
@@ -167,7 +167,7 @@ def _is_rugged(surface: Surface, found: Solution, origin: Array) -> bool:
 
 def contenders_of(surface: Surface, found: Solution, origin: Array) -> Array:
     """Return starts for the next rung. What ran away on few rows may be finite on more, so it comes back."""
-    lanes = distinct(np.where(on_a_spike(found, surface, origin), -np.inf, found.values))
+    lanes = distinct(heights_off_spikes(found, surface, origin))
     lanes = lanes[found.values[lanes] > found.values[lanes[:1]] - _CONTENDING][:_CONTENDERS]
     if not len(lanes):
         return origin[None]

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from thetahat.errors import ModelError
 from thetahat.estimation.stages.demands import limits_of
@@ -31,6 +31,13 @@ def by_symbol(option: str, given: object, model: Model) -> dict[Expr, float]:
                 raise ModelError(f"{option}= needs a finite number for {name!r}, not {number!r}.")
             found[symbols[name]] = float(number)
     return found
+
+
+def check_truth(truth: Mapping[Expr, float], needed: Iterable[Expr], model: Model) -> None:
+    """Refuse `params=` unless it gives every `needed` parameter, each within its range."""
+    if absent := [symbol.name for symbol in needed if symbol not in truth]:
+        raise ModelError(f"params= has no value for {listing(absent)}. Covariates belong in data=.")
+    check_ranges("params", truth, model)
 
 
 def check_ranges(option: str, values: Mapping[Expr, float], model: Model) -> None:
