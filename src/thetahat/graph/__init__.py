@@ -21,7 +21,7 @@ from thetahat.graph.expr import (
     substitute,
     symbols_of,
 )
-from thetahat.graph.interpreter import Values, evaluate, rows_of
+from thetahat.graph.interpreter import Values, evaluate, rows_of, truths
 
 __all__ = [
     "COLUMN",
@@ -50,4 +50,5 @@ __all__ = [
     "rows_of",
     "substitute",
     "symbols_of",
+    "truths",
 ]

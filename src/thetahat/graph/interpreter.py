@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.arrays import Array
+from thetahat.arrays import Array, Mask
+from thetahat.graph import ops
 from thetahat.graph.expr import CONSTANT, SUM, Expr
 from thetahat.graph.schedule import Loop, schedule
 
 Values = Mapping[Expr, Any]
 
 _LOOP_CELLS = 1 << 15  # a loop takes as many indices at once as keep its arrays about this size
+# These give masks, an eighth of the size of numbers, which they stay until they are used as numbers.
+_TESTS = frozenset({*ops.COMPARISONS, *ops.CONNECTIVES})
 
 
 def rows_of(values: Values, rows: np.ndarray) -> dict[Expr, Array]:
@@ -22,13 +25,32 @@ def rows_of(values: Values, rows: np.ndarray) -> dict[Expr, Array]:
 
 def evaluate(roots: Sequence[Expr], values: Values) -> list[Array]:
     """Return the value of each root, given a number or an array for each symbol. Arrays broadcast."""
+    known = _known(roots, values)
+    return [_number(root, known) for root in roots]
+
+
+def truths(conditions: Sequence[Expr], values: Values) -> list[Mask]:
+    """Return where each condition is not 0."""
+    known = _known(conditions, values)
+    return [_truth(condition, known) for condition in conditions]
+
+
+def _number(node: Expr, known: dict[Expr, Any]) -> Any:
+    return known[node].astype(np.float64) if node.op in _TESTS else known[node]
+
+
+def _truth(node: Expr, known: dict[Expr, Any]) -> Any:
+    return known[node] if node.op in _TESTS else known[node] != 0
+
+
+def _known(roots: Sequence[Expr], values: Values) -> dict[Expr, Any]:
     known: dict[Expr, Any] = {}
     with np.errstate(all="ignore"):
         for step, spent in _program(tuple(roots)):
             _run(step, known, values)
             for node in spent:
                 del known[node]
-    return [known[root] for root in roots]
+    return known
 
 
 @lru_cache(maxsize=512)
@@ -54,16 +76,20 @@ def _inputs(step: Expr | Loop) -> set[Expr]:
 def _run(step: Expr | Loop, known: dict[Expr, Any], values: Values) -> None:
     if isinstance(step, Loop):
         _run_loop(step, known)
-    elif step.op.compute is not None:
-        known[step] = step.op.compute(*[known[arg] for arg in step.args])
+    elif (op := step.op).compute is None:
+        known[step] = np.asarray(step.payload if op is CONSTANT else values[step], dtype=np.float64)
+    elif op is ops.where:
+        condition, chosen, otherwise = step.args
+        known[step] = op.compute(_truth(condition, known), _number(chosen, known), _number(otherwise, known))
     else:
-        known[step] = np.asarray(step.payload if step.op is CONSTANT else values[step], dtype=np.float64)
+        read = _truth if op in ops.CONNECTIVES else _number
+        known[step] = op.compute(*[read(arg, known) for arg in step.args])
 
 
 def _run_loop(loop: Loop, known: dict[Expr, Any]) -> None:
     inner = {node: known[node] for node in _inputs(loop)}
     shape = np.broadcast_shapes(*(np.shape(value) for value in inner.values()))
-    count = known[loop.count]
+    count = _number(loop.count, known)
     longest = int(np.ceil(np.max(count, where=count > 0, initial=0)))
     stride = max(1, _LOOP_CELLS // max(1, int(np.prod(shape))))
     for result in loop.results:
@@ -77,5 +103,5 @@ def _run_loop(loop: Loop, known: dict[Expr, Any]) -> None:
             _run(step, inner, {})
         for result in loop.results:
             combine, neutral = (np.add, 0.0) if result.op is SUM else (np.maximum, -np.inf)
-            terms = np.where(index < count, inner[result.args[0]], neutral)
+            terms = np.where(index < count, _number(result.args[0], inner), neutral)
             known[result] = combine(known[result], combine.reduce(terms, axis=0))

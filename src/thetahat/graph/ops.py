@@ -3,7 +3,6 @@
 import math
 import uuid
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -14,9 +13,6 @@ from thetahat.graph.expr import INDEX, LARGEST, SUM, ZERO, Expr, Op, Operand, as
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _TWO_OVER_SQRT_PI = 2 / math.sqrt(math.pi)
 
-
-def _truth(test: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args: test(*args).astype(np.float64)
 
 
 add = Op("add", np.add, lambda out, a, b: (1, 1))
@@ -36,16 +32,17 @@ absolute = Op("absolute", np.abs, lambda out, a: (sign(a),))
 # The identity, taken as constant by differentiation: for shifts and scales that cancel from a result.
 hold = Op("hold", np.positive)
 
-less = Op("less", _truth(np.less))
-less_equal = Op("less_equal", _truth(np.less_equal))
-equal = Op("equal", _truth(np.equal))
-not_equal = Op("not_equal", _truth(np.not_equal))
-both = Op("both", _truth(np.logical_and))
-either = Op("either", _truth(np.logical_or))
+less = Op("less", np.less)
+less_equal = Op("less_equal", np.less_equal)
+equal = Op("equal", np.equal)
+not_equal = Op("not_equal", np.not_equal)
+both = Op("both", np.logical_and)
+either = Op("either", np.logical_or)
 COMPARISONS = (less, less_equal, equal, not_equal)
+CONNECTIVES = (both, either)
 
 # These have no partials: their derivative makes the same choice, so an untaken branch leaks no NaN.
-where = Op("where", lambda condition, a, b: np.where(condition != 0, a, b))
+where = Op("where", np.where)
 # select(k, c0, c1, ...) is choice k, and NaN for any other k.
 select = Op("select", numeric.select)
 minimum = Op("minimum", np.minimum)

@@ -13,7 +13,7 @@ from thetahat.data import Table
 from thetahat.distributions.arguments import describe_range, in_range
 from thetahat.distributions.facts import Requirement
 from thetahat.errors import DataError, ModelError
-from thetahat.graph import COLUMN, ONE, PARAMETER, Expr, Op, Values, evaluate, ops, symbols_of
+from thetahat.graph import COLUMN, ONE, PARAMETER, Expr, Op, Values, evaluate, ops, symbols_of, truths
 from thetahat.language.faults import quoted, spell_cell, spell_number
 from thetahat.language.model import Stage
 from thetahat.language.needs import Statement, open_ends, statements_of
@@ -65,13 +65,13 @@ def check_stage(stage: Stage, sample: Sample, table: Table, known: Values, free:
     if screens and sample.parts is not None:
         sample.parts.gather(lambda part, rows: check_stage(stage, part, rows, known, free), lambda *_: None)
         return
-    if not screens or _all_true(screens, sample, known):
+    if passes_screens(stage, sample, known, free):
         return
     values = {**known, **sample.columns}
     weights = sample.weights
     for probe in probes:
-        guard, holds = evaluate([probe.guard, probe.holds], values)
-        bad = (guard != 0) & (holds == 0) & (np.ones(sample.size, bool) if weights is None else weights > 0)
+        guard, holds = truths([probe.guard, probe.holds], values)
+        bad = guard & ~holds & (np.ones(sample.size, bool) if weights is None else weights > 0)
         if bad.any() and probe.unless is not None:
             anywhere = dict.fromkeys(probe.unless.symbols, 0.5)
             bad &= ~np.isfinite(evaluate([probe.unless], anywhere | values)[0])
@@ -79,10 +79,12 @@ def check_stage(stage: Stage, sample: Sample, table: Table, known: Values, free:
             raise _explain(probe, bad, sample, table, values)
 
 
-def _all_true(screens: tuple[Expr, ...], sample: Sample, known: Values) -> bool:
-    for start in range(0, sample.size, _BLOCK):
+def passes_screens(stage: Stage, sample: Sample, known: Values, free: Collection[Expr]) -> bool:
+    """Say whether quick tests show that `check_stage` would accept every replicate."""
+    screens, _ = _plan(stage, frozenset(known).difference(free))
+    for start in range(0, sample.size if screens else 0, _BLOCK):
         block = sample if sample.size <= _BLOCK else sample.take(slice(start, start + _BLOCK))
-        for truth in evaluate(screens, {**known, **block.columns}):
+        for truth in truths(screens, {**known, **block.columns}):
             if np.count_nonzero(truth) < truth.size:
                 return False
     return True

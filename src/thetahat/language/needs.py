@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.arrays import Array, Mask
 from thetahat.data import Table
 from thetahat.errors import DataError
-from thetahat.graph import COLUMN, ONE, ZERO, Expr, evaluate, ops, symbols_of
+from thetahat.graph import COLUMN, ONE, ZERO, Expr, ops, symbols_of, truths
 from thetahat.language.faults import quoted
 from thetahat.language.model import (
     Equations,
@@ -81,12 +81,10 @@ def unmet_needs(
     model: Model, columns: Mapping[Expr, Array], counted: Mask | bool = True
 ) -> tuple[Faults, Faults]:
     """Return the columns that are missing, and those that are infinite, with the rows where that matters."""
-    flawed = [
-        symbol for symbol, values in columns.items() if np.count_nonzero(np.isfinite(values)) < len(values)
-    ]
+    flawed = [symbol for symbol, x in columns.items() if np.count_nonzero(np.isfinite(x)) < x.size]
     if not flawed:
         return [], []
-    needed = {symbol: np.zeros(len(columns[symbol]), dtype=bool) for symbol in flawed}
+    needed: dict[Expr, Mask] = dict.fromkeys(flawed, np.array(False))
     for statement in _statements(model):
         holds, fails = _decided(model, statement.condition, columns)
         uses = [(statement.condition.symbols, ~(holds | fails))]
@@ -99,7 +97,7 @@ def unmet_needs(
             uses += [(expr.symbols, ~fails) for expr in statement.exprs]
         for symbols, rows in uses:
             for symbol in inputs_of(model, symbols).intersection(needed):
-                needed[symbol] |= rows & counted
+                needed[symbol] = needed[symbol] | (rows & counted)
 
     def faults(test: np.ufunc) -> Faults:
         return [(symbol, bad) for symbol in flawed if (bad := needed[symbol] & test(columns[symbol])).any()]
@@ -173,7 +171,7 @@ def _decided(model: Model, condition: Expr, columns: Mapping[Expr, Array]) -> tu
         return _decided(model, args[0], columns)[::-1]
     if not all(symbol in model.sources for symbol in condition.symbols):
         return np.array(False), np.array(False)
-    true = evaluate([condition], columns)[0] != 0
+    (true,) = truths([condition], columns)
     known = np.array(True)
     if op not in (ops.equal, ops.not_equal) or args[0] is not args[1]:  # x == x asks whether x is present
         for symbol in condition.symbols:

@@ -10,7 +10,7 @@ from thetahat.arrays import Array
 from thetahat.distributions.base import Distribution
 from thetahat.distributions.censoring import Censored
 from thetahat.errors import ModelError
-from thetahat.graph import ZERO, Expr, Values, column, evaluate, ops
+from thetahat.graph import ZERO, Expr, Values, column, evaluate, ops, truths
 from thetahat.inference.inversion import solved
 from thetahat.inference.joint import law_key, margins_of, stated_terms
 from thetahat.inference.lawless import names_in
@@ -47,7 +47,7 @@ def drawn_sample(
     done: dict[str, Array] = {}
     for recipe in recipes_of(model):
         values: Values = {**parameters, **columns}
-        holds = evaluate([recipe.term.condition], values)[0] != 0
+        (holds,) = truths([recipe.term.condition], values)
         rows = None if holds.all() else np.broadcast_to(holds, shape)
         if rows is not None:
             values = {s: np.broadcast_to(x, shape)[rows] if np.ndim(x) else x for s, x in values.items()}

@@ -12,7 +12,7 @@ from thetahat.estimation.results import STATUSES, Status
 from thetahat.estimation.run import Run, Settings
 from thetahat.estimation.stages.sequence import estimate, symbols_in
 from thetahat.graph import COLUMN, Expr
-from thetahat.language.checks import check_stage
+from thetahat.language.checks import check_stage, passes_screens
 from thetahat.language.model import Equations, Likelihood, Model, OpaqueLikelihood
 from thetahat.language.needs import unmet_needs
 from thetahat.language.sample import Sample
@@ -93,7 +93,7 @@ class Estimator:
                 return replace(Replicates.blank(1, len(self.model.parameters)), refusal=str(error))
             halves = np.array_split(np.arange(sample.replicates), 2)
             return Replicates.joined(self._among(sample, half) for half in halves)
-        codes = np.fromiter(map(_CODES.__getitem__, run.statuses), np.int8, sample.replicates)
+        codes = np.frombuffer(bytearray(map(_CODES.__getitem__, run.statuses)), np.int8)
         values = np.where((codes == _CODES["failed"])[:, None], np.nan, run.values)
         found = Replicates(values, np.where(np.isfinite(values), self.errors(run), np.nan), codes)
         if sample.replicates > 1:
@@ -106,20 +106,20 @@ class Estimator:
         return np.full(run.values.shape, np.nan)
 
     def _refusal(self, sample: Sample) -> str | None:
-        rows = stacked(sample) if any(x.ndim == 2 for x in sample.columns.values()) else sample
-        columns = rows.columns
-        rows = Sample(columns, rows.size)
+        columns, fixed = sample.columns, self.settings.fixed
         for faults in unmet_needs(self.model, columns):
             for symbol, _ in faults:
                 return f"{symbol.name!r} is missing, infinite or of an unknown level in rows that need it."
-        table = frame_table([], np.asarray, range(rows.size))
-        try:
-            for stage in self.model.stages:
-                # Rank margins do not exist yet, and always lie where a copula needs them.
-                if all(symbol in columns for symbol in symbols_in(stage) if symbol.op is COLUMN):
-                    check_stage(stage, rows, table, self.settings.fixed, ())
-        except DataError as error:
-            return str(error).partition("\n")[0]
+        bare = Sample(columns, sample.size, sample.replicates)
+        for stage in self.model.stages:
+            # Rank margins do not exist yet, and always lie where a copula needs them.
+            present = all(symbol in columns for symbol in symbols_in(stage) if symbol.op is COLUMN)
+            if present and not passes_screens(stage, bare, fixed, ()):
+                rows = stacked(bare) if any(x.ndim == 2 for x in columns.values()) else Sample(columns, bare.size)
+                try:
+                    check_stage(stage, rows, frame_table([], np.asarray, range(rows.size)), fixed, ())
+                except DataError as error:
+                    return str(error).partition("\n")[0]
         return None
 
     def _among(self, sample: Sample, chosen: Indices) -> Replicates:

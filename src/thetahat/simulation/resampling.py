@@ -11,6 +11,7 @@ from thetahat.simulation.blocks import Blocks
 from thetahat.simulation.draws import expanded
 
 _MOST_GROUPS = 500  # that the jackknife leaves out; merging units at random keeps their sum's skewness
+_TALLIED_CELLS = 1 << 14
 
 
 class Resampler:
@@ -68,9 +69,13 @@ class Jackknife(Resampler):
 
 def _tallies(rng: np.random.Generator, count: int, size: int) -> Array:
     """Return how often each of `size` units comes up in as many draws, for each replicate."""
-    cells = rng.integers(size, size=(count, size))
-    cells += size * np.arange(count)[:, None]
-    return np.bincount(cells.ravel(), minlength=count * size).reshape(count, size).astype(np.float64)
+    tallies = np.empty((count, size))
+    # A few replicates at a time, so that their counts stay in cache.
+    for some in np.array_split(tallies, min(count, -(-tallies.size // _TALLIED_CELLS))):
+        cells = rng.integers(size, size=some.shape)
+        cells += np.arange(0, some.size, size)[:, None]
+        some[:] = np.bincount(cells.ravel(), minlength=some.size).reshape(some.shape)
+    return tallies
 
 
 def _weighted(sample: Sample, frequencies: Array) -> Sample:

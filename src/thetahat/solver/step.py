@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from thetahat.arrays import Array
+from thetahat.solver.lanes import is_long, solve_across
 
 # Added to a unit diagonal, so that rounding noise in a flat direction does not drive the step.
 RIDGE = 1e-14
@@ -14,26 +15,13 @@ def newton_step(gradient: Array, curvature: Array) -> Array:
     size = gradient.shape[1]
     if size == 1:
         return gradient / np.where(curvature[:, 0] > 0, curvature[:, 0], np.nan)
-    if len(gradient) > 4 * size:
-        return _solve_across_batch(gradient, curvature)
+    if is_long(gradient):
+        return solve_across(curvature, gradient[:, :, None])[:, :, 0]
     steps = np.empty_like(gradient)
     for lane in range(len(steps)):
         _, solution, failure = dposv(curvature[lane].T, gradient[lane])
         steps[lane] = np.nan if failure else solution
     return steps
-
-
-def _solve_across_batch(gradient: Array, curvature: Array) -> Array:
-    """Gaussian elimination with the batch as the inner axis: LAPACK's overhead dwarfs a tiny system."""
-    size = gradient.shape[1]
-    system = np.concatenate([curvature, gradient[:, :, None]], axis=2).transpose(1, 2, 0).copy()
-    for k in range(size):
-        system[k, k + 1 :] /= np.where(system[k, k] > 0, system[k, k], np.nan)
-        system[k + 1 :, k + 1 :] -= system[k + 1 :, k, None] * system[k, k + 1 :]
-    steps = system[:, size]
-    for k in range(size - 1, 0, -1):
-        steps[:k] -= system[:k, k] * steps[k]
-    return np.asarray(steps.T)
 
 
 def bounded_step(gradient: Array, curvature: Array, radius: Array) -> Array:

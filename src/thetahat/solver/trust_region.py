@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from thetahat.arrays import Array, Indices, Mask
+from thetahat.solver.lanes import dots, is_long, taken
 from thetahat.solver.step import RIDGE, bounded_step, newton_step
 
 Quadratic: TypeAlias = tuple[Array, Array, Array]  # values (B,), gradients (B, P), Hessians (B, P, P)
@@ -62,11 +63,10 @@ def maximise(
     """
     with np.errstate(all="ignore"):
         lanes = np.arange(len(starts))
-        values, gradients, hessians = first or function(starts, lanes)
+        values, gradients, hessians = _laid_out(first or function(starts, lanes))
         usable = _finite(values, gradients, hessians)
-        result = Solution(
-            starts.copy(), np.where(usable, values, -np.inf), gradients, hessians, usable & False
-        )
+        points = starts.copy("F" if is_long(starts) else "C")
+        result = Solution(points, np.where(usable, values, -np.inf), gradients, hessians, usable & False)
         climb = _Climb(result, lanes[usable], scales)
         for remaining in range(iterations, -1, -1):
             if len(climb.lanes):
@@ -107,6 +107,13 @@ def maximise_holding(
     return Solution(points, part.values, gradients, hessians, part.converged)
 
 
+def _laid_out(quadratic: Quadratic) -> Quadratic:
+    values, gradients, hessians = quadratic
+    if not is_long(gradients):
+        return quadratic
+    return np.ascontiguousarray(values), np.asfortranarray(gradients), np.asfortranarray(hessians)
+
+
 def _finite(values: Array, gradients: Array, hessians: Array) -> Mask:
     return np.asarray(np.isfinite(values + gradients.sum(axis=1) + hessians.sum(axis=(1, 2))))
 
@@ -118,7 +125,7 @@ class _Climb:
 
     def __init__(self, result: Solution, lanes: Indices, scales: Scales) -> None:
         self.result, self.lanes, self.scales = result, lanes, scales
-        self.points, self.values, self.gradients, self.hessians, _ = result.take(lanes)
+        self.points, self.values, self.gradients, self.hessians = (taken(part, lanes) for part in result[:4])
         self.weights = np.zeros_like(self.points)
         self.radius = np.full(len(lanes), np.nan)
         self.ridge = RIDGE * np.eye(self.points.shape[1])
@@ -132,17 +139,17 @@ class _Climb:
             weights = np.where(weights > 0, weights, 1 / self.scales.at(self.points))
         slopes = self.gradients / weights
         if self.fresh:
-            self.radius = 10 * np.maximum(np.sqrt(np.vecdot(slopes, slopes)), 1)
+            self.radius = 10 * np.maximum(np.sqrt(dots(slopes, slopes)), 1)
         curvature = self.ridge - self.hessians / (weights[:, :, None] * weights[:, None, :])
         self.step = newton_step(slopes, curvature) / weights
         # Remembering the curvature keeps an inflection from opening the region along its coordinate.
         self.weights = weights = np.maximum(weights, 0.5 * self.weights)
         scaled = self.step * weights
-        self.length = np.sqrt(np.vecdot(scaled, scaled))
+        self.length = np.sqrt(dots(scaled, scaled))
         self.is_newton = self.length <= self.radius
         if self.bounded:
             self.is_newton &= (np.abs(self.step) * self.scales.logarithmic).max(axis=1) <= _REACH
-        self.gain = 0.5 * np.vecdot(self.gradients, self.step)
+        self.gain = 0.5 * dots(self.gradients, self.step)
         if not self.is_newton.all():
             self._shorten(np.flatnonzero(~self.is_newton))
         self.fresh = False
@@ -155,8 +162,8 @@ class _Climb:
         curvature = np.nan_to_num(-hessians / (weights[:, :, None] * weights[:, None, :]), posinf=0, neginf=0)
         scaled = bounded_step(gradients / weights, curvature, radius)
         self.step[which] = step = scaled / weights
-        self.length[which] = np.sqrt(np.vecdot(scaled, scaled))
-        self.gain[which] = np.vecdot(step, gradients + 0.5 * (hessians @ step[:, :, None])[:, :, 0])
+        self.length[which] = np.sqrt(dots(scaled, scaled))
+        self.gain[which] = dots(step, gradients + 0.5 * (hessians @ step[:, :, None])[:, :, 0])
 
     def retire(self, tolerance: float, everything: bool) -> None:
         """Record the lanes that are finished, and drop them."""
@@ -173,21 +180,22 @@ class _Climb:
         # The last step is too small to need checking, and doubles the number of correct digits.
         points = np.where(converged[:, None], self.points + self.step, self.points)
         values = np.where(converged, self.values + self.gain, self.values)
+        (ended,), (going,) = done.nonzero(), (~done).nonzero()
+        lanes = self.lanes[ended]
         for whole, part in zip(self.result, (points, values, self.gradients, self.hessians, converged)):
-            whole[self.lanes[done]] = part[done]
-        going = np.flatnonzero(~done)
+            whole[lanes] = taken(part, ended)
         for name in self._STATE if len(going) else ["lanes"]:
-            setattr(self, name, getattr(self, name)[going])
+            setattr(self, name, taken(getattr(self, name), going))
 
     def advance(self, function: Function) -> None:
         """Try the steps, keep those that gained, and adapt each radius to how well its model predicted."""
         points = self.points + self.step
-        values, gradients, hessians = function(points, self.lanes)
+        values, gradients, hessians = _laid_out(function(points, self.lanes))
         gained = values - self.values
         # Near the top the values' difference drowns in rounding, and the slopes still measure it.
         near = self.is_newton & (self.gain + np.abs(gained) < _SMALL_GAIN + 1e-13 * np.abs(values))
         if near.any():
-            gained = np.where(near, self.gain + 0.5 * np.vecdot(gradients, self.step), gained)
+            gained = np.where(near, self.gain + 0.5 * dots(gradients, self.step), gained)
             near &= (points == self.points).all(axis=1)
             gained[near] = 0
         ratio = np.where(_finite(values, gradients, hessians), gained / self.gain, -1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from thetahat.arrays import Array, Mask
+from thetahat.solver.lanes import is_long, solve_across
 from thetahat.solver.trust_region import Scales, Solution
 
 _LOOSE = 10  # a standard error this many times a large move means that the likelihood hardly turns down
@@ -17,15 +18,21 @@ def _scaled(hessians: Array) -> tuple[Array, Array]:
     return -hessians / outer, outer
 
 
+def _inverses(curvature: Array) -> Array:
+    if is_long(curvature):
+        return solve_across(curvature, np.broadcast_to(np.eye(curvature.shape[1]), curvature.shape))
+    try:
+        return np.linalg.inv(curvature)
+    except np.linalg.LinAlgError:
+        return np.linalg.inv(curvature + 1e-14 * np.eye(curvature.shape[1]))
+
+
 def regular_covariances(found: Solution, scales: Scales, single_peak: bool) -> tuple[Mask, Array]:
     """Return which lanes are plainly regular maxima, and the inverse of minus their Hessians."""
     curvature, outer = _scaled(found.hessians)
     if not found.converged.all():
         curvature[~found.converged] = np.eye(curvature.shape[1])
-    try:
-        inverse = np.linalg.inv(curvature)
-    except np.linalg.LinAlgError:
-        inverse = np.linalg.inv(curvature + 1e-14 * np.eye(curvature.shape[1]))
+    inverse = _inverses(curvature)
     covariances = inverse / outer
     inflation = np.abs(inverse.diagonal(axis1=1, axis2=2)).max(axis=1)
     variances = covariances.diagonal(axis1=1, axis2=2)
