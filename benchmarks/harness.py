@@ -1,13 +1,18 @@
-"""Times each contender in a fresh process, so that its compilation counts and its imports do not."""
+"""Times each contender in a fresh process, so that its compilation counts and its imports do not.
+
+thetahat's import compiles the routines that all models share. A `cold` run stops that, so that it is timed too.
+"""
 
 import gc
 import multiprocessing
+import os
 import statistics
 import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import numpy as np
 
@@ -29,21 +34,23 @@ class Race:
     agreement: float = AGREEMENT
 
 
-def _once(data, contender):
+def _once(data, contender, cold):
     warnings.simplefilter("ignore")
-    job, table = contender(), data()
+    with patch.dict(os.environ, {"THETAHAT_THREADS": "1"} if cold else {}):
+        job = contender()
+    table = data()
     gc.collect()  # or the collector would bill the job for the objects that the imports made
     began = time.perf_counter()
     estimates, errors = job(table)
     return time.perf_counter() - began, np.asarray(estimates, float), np.asarray(errors, float)
 
 
-def measure(race, name, rounds):
+def measure(race, name, rounds, cold=False):
     """Return the median time over fresh processes, with the answer. A slow contender runs only once."""
     times = []
     while len(times) < rounds and sum(times) < 8:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            seconds, estimates, errors = pool.submit(_once, race.data, race.contenders[name]).result()
+            seconds, estimates, errors = pool.submit(_once, race.data, race.contenders[name], cold).result()
         times.append(seconds)
     return statistics.median(times), estimates, errors
 
@@ -52,6 +59,7 @@ def run(race, rounds):
     """Return the race's row of the table, as Markdown."""
     ours, *others = race.contenders
     seconds, estimates, errors = measure(race, ours, rounds)
+    cold = measure(race, ours, rounds, cold=True)[0]
     cells, fastest = [], np.inf
     for name in others:
         theirs, their_estimates, their_errors = measure(race, name, rounds)
@@ -62,7 +70,8 @@ def run(race, rounds):
             f"{name} {_time(theirs)}" + ("" if gap < race.agreement else f" (answer off by {gap:.1g})")
         )
         fastest = min(fastest, theirs)
-    return f"| {race.title} | {_time(seconds)} | {', '.join(cells)} | {fastest / seconds:.1f}x | {race.goal:g}x |"
+    times, ratios = f"{_time(seconds)} ({_time(cold)})", f"{fastest / seconds:.1f}x ({fastest / cold:.1f}x)"
+    return f"| {race.title} | {times} | {', '.join(cells)} | {ratios} | {race.goal:g}x |"
 
 
 def _time(seconds):

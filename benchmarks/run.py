@@ -16,7 +16,9 @@ def main():
     parser.add_argument("--rounds", type=int, default=3, help="fresh processes for each contender")
     options = parser.parse_args()
 
-    print("| Work | thetahat | Peers | Against the fastest | Goal |\n| --- | --- | --- | --- | --- |")
+    print(
+        "| Work | thetahat (cold) | Peers | Against the fastest (cold) | Goal |\n| --- | --- | --- | --- | --- |"
+    )
     for module in (regressions, likelihoods, staged, replicates):
         for race in module.races():
             if not options.words or any(word in race.title for word in options.words):

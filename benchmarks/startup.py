@@ -1,5 +1,6 @@
 """From a small CSV to a printed summary: the whole process, imports included."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -13,6 +14,14 @@ SCRIPT = """
 import sys, pandas as pd, statsmodels.formula.api as smf
 print(smf.logit("y ~ x0 + x1", pd.read_csv(sys.argv[1])).fit(disp=0).summary())
 """
+IMPORT = """
+import threading, time, pandas
+began = time.perf_counter()
+import thetahat
+for thread in threading.enumerate()[1:]:
+    thread.join()
+print(time.perf_counter() - began)
+"""
 
 
 def _seconds(*command):
@@ -24,7 +33,22 @@ def _seconds(*command):
     return statistics.median(times)
 
 
+def _cost_of_warming():
+    """Return by how much the import is longer when it compiles. Pairs of runs cancel the machine's drift."""
+
+    def once(threads):
+        environment = {**os.environ, "THETAHAT_THREADS": threads}
+        return float(
+            subprocess.run(
+                [sys.executable, "-c", IMPORT], check=True, stdout=subprocess.PIPE, env=environment
+            ).stdout
+        )
+
+    return statistics.median(once("2") - once("1") for _ in range(25))
+
+
 def lines():
+    yield f"Compiling the shared routines lengthens the import by {1000 * _cost_of_warming():.0f} ms."
     program = Path(sys.executable).with_name("thetahat")
     with tempfile.TemporaryDirectory() as folder:
         table("logistic", 100, 2).to_csv(path := Path(folder, "small.csv"), index=False)

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from graph.exact_ops import BINARY, UNARY
 
-from thetahat.graph import column, evaluate, ops
+from thetahat.graph import column, derivative, evaluate, ops
 from thetahat.graph.expr import OPS
+from thetahat.kernels import jit
 from thetahat.kernels.pointwise import run_compiled
 
 X, Y, Z = map(column, "xyz")
@@ -141,3 +142,15 @@ def test_no_operation_is_left_untested():
     tested = {name.rstrip("01234") if name not in OPS else name for name in UNARY}
     tested |= {*BINARY, *STEPS, *TESTS, "where", "select"}
     assert {name for name, op in OPS.items() if op.compute is not None} <= tested
+
+
+@pytest.mark.parametrize("name", [*UNARY, *BINARY])
+def test_the_optimiser_changes_no_digit(name, monkeypatch):
+    function = UNARY[name][0](X * Y + 0.3) if name in UNARY else OPS[name](X * Y + 0.3, Y)
+    expr = function * X + derivative(function, Y) / 3
+    arrays = np.random.default_rng(2).lognormal(size=(2, 500)) * np.resize([1, 1, -1], 500)
+    found = []
+    for optimise in (False, True):
+        monkeypatch.setattr(jit.Source, "code", lambda s, _, o=optimise: jit.Code(s._text, s._names, o))
+        found.append(compiled(expr, *arrays))
+    np.testing.assert_array_equal(*found)

@@ -36,7 +36,7 @@ def bind_new(factor, size=300_000):
 
 def test_graphs_of_one_shape_share_their_code():
     def build(y, a):
-        return Sums(ops.sum_over(y, lambda j: ops.exp(a * j)), [a], [], [])._compiled.kernel.code
+        return Sums(ops.sum_over(y, lambda j: ops.exp(a * j)), [a], [], [])._compiled.kernel.source.code(0)
 
     assert build(Y, A) is build(column("other"), parameter("name"))
 
@@ -51,7 +51,7 @@ def test_evicted_code_is_freed_but_not_while_it_is_in_use(monkeypatch):
         assert cached.cache_parameters()["maxsize"] == jit.CACHED_KERNELS
         monkeypatch.setattr(module, name, lru_cache(maxsize=2)(cached.__wrapped__))
     bound = bind_new(101, 10)
-    code = weakref.ref(bound._job._program.kernel.code)
+    code = weakref.ref(bound._job._program.code)
     for factor in (102, 103, 104):
         bind_new(factor, 10)
     gc.collect()
@@ -70,6 +70,29 @@ def test_threads_compile_and_run_at_once():
     factors = [3, 4, 5, 6] * 3
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, factors)) == [(factor + 2) * 300_000 for factor in factors]
+
+
+def test_a_kernel_is_optimised_once_its_work_repays_that():
+    source = Sums(77 * ops.exp(A * Y), [A], [], [])._compiled.kernel.source
+    quick = source.code(1e6)
+    assert source.code(1e6) is quick
+    optimised = [source.code(1e6) for _ in range(100)][-1]
+    assert optimised is not quick
+    assert source.code(0) is optimised
+
+
+@pytest.mark.parametrize(("threads", "warmed"), [("2", True), ("1", False), ("many", False)])
+def test_the_import_compiles_shared_routines_only_with_a_thread_to_spare_and_leaves_none(threads, warmed):
+    script = (
+        "import threading, thetahat; from thetahat.kernels import jit;"
+        "[thread.join(60) for thread in threading.enumerate()[1:]];"
+        "print('thetahat.exp' in jit._library, threading.active_count())"
+    )
+    environment = {**os.environ, "THETAHAT_THREADS": threads}
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True, env=environment
+    )
+    assert (done.stdout, done.stderr) == (f"{warmed} 1\n", "")
 
 
 def _in_child():
@@ -137,8 +160,9 @@ def test_a_processor_without_wide_vectors_or_fused_multiplication():
         "no:cacheprovider",
         str(Path(__file__).parent),
     ]
+    unwarmed = {**os.environ, "THETAHAT_THREADS": "1"}  # or the import would compile for this processor
     done = subprocess.run(
-        [sys.executable, "-c", script, *chosen], capture_output=True, text=True, check=False
+        [sys.executable, "-c", script, *chosen], capture_output=True, text=True, check=False, env=unwarmed
     )
     assert done.returncode == 0, done.stdout
 

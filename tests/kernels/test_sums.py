@@ -264,3 +264,16 @@ def test_shapes_that_do_not_fit_are_refused():
 def test_sums_pickle():
     kernel = pickle.loads(pickle.dumps(Sums(A * Y * C, [A], [], [C])))
     assert kernel.bind({Y: np.arange(4.0)}, [], None, 4)(np.array([[2.0]]), np.array([[3.0]]))[0] == 36
+
+
+@pytest.mark.parametrize(("left", "right"), [((A, ETA), (B, ZETA)), ((ETA,), (ETA, A)), ((ZETA,), (ETA,))])
+def test_crossed_sums_give_that_part_of_the_hessian_alone(rng, left, right):
+    designs = [Design([None, rng.normal(size=300)], np.zeros(2)) for _ in range(2)]
+    data, point = {Y: rng.normal(size=300)}, rng.uniform(0.1, 0.4, 6)
+    crossed = Sums(MODEL, [A, B], [ETA, ZETA], [C], (left, right)).bind(data, designs, None, 300)
+    value, gradient, hessian = crossed(point[None], np.array([[0.7]]))
+    whole = reference(MODEL, [A, B], [ETA, ZETA], {C: 0.7}, data, designs, None, 300, point)[2]
+    wanted = np.outer(*([slot in side for slot in (A, B, ETA, ETA, ZETA, ZETA)] for side in (left, right)))
+    np.testing.assert_allclose(hessian[0], np.where(wanted | wanted.T, whole, 0), rtol=1e-11)
+    assert not value.any()
+    assert not gradient.any()

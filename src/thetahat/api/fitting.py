@@ -18,7 +18,7 @@ from thetahat.estimation.stages.sequence import estimate
 from thetahat.inference.covariance import covariance, masked, naive_covariance
 from thetahat.inference.kinds import choose_kind, without_formula
 from thetahat.inference.result import Kind, Options, Result
-from thetahat.kernels import compile_ahead, single_blas_thread
+from thetahat.kernels import single_blas_thread
 from thetahat.language.binding import bind, collapse, incomplete_rows
 from thetahat.language.faults import require_column
 from thetahat.language.model import Model
@@ -96,8 +96,6 @@ def fit(
     settings = read_settings(parsed, start=start, fixed=fixed, penalty=penalty, plugin=outside, seed=seed)
     settings = replace(settings, column_names=table.names)
 
-    if table.size >= _LARGE:
-        compile_ahead(predictors=len(parsed.sources) > 2)
     table = table.select(
         dict.fromkeys([*(source.name for source in parsed.sources.values()), *extra.values()])
     )

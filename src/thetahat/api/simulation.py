@@ -16,7 +16,6 @@ from thetahat.data import Column, Table, as_table
 from thetahat.data.memory import frame_table
 from thetahat.errors import FitWarning, ModelError
 from thetahat.inference.result import Kind, Result
-from thetahat.kernels import compile_ahead
 from thetahat.language.binding import bind
 from thetahat.language.faults import require_column
 from thetahat.language.model import Model
@@ -123,7 +122,6 @@ def study(
         name: _contender(read_model(options["model"], pilot), options, design, table)
         for name, options in given.items()
     } or {"mle": _contender(design.model, {}, design, table)}
-    compile_ahead(predictors=len(design.model.sources) > 1)
     with progress_bar("Study", reps) as progress:
         outcomes = run_study(design, contenders, reps, seed, _executor(executor), progress)
     return Study(design.model.text[0], table.size, reps, seed, level, outcomes)

@@ -14,7 +14,6 @@ LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _TWO_OVER_SQRT_PI = 2 / math.sqrt(math.pi)
 
 
-
 add = Op("add", np.add, lambda out, a, b: (1, 1))
 subtract = Op("subtract", np.subtract, lambda out, a, b: (1, -1))
 multiply = Op("multiply", np.multiply, lambda out, a, b: (b, a))

@@ -13,7 +13,7 @@ from thetahat.estimation.stages.moments import statistics_of
 from thetahat.estimation.stages.rowsums import block_of, stacked, summed_jacobian
 from thetahat.estimation.structure.plan import stage_loglik
 from thetahat.estimation.surfaces.designs import row_blocks
-from thetahat.estimation.surfaces.objective import derivatives_at, scores_at
+from thetahat.estimation.surfaces.objective import cross_hessian, scores_at
 from thetahat.estimation.surfaces.scores import row_gradients
 from thetahat.estimation.task import Task
 from thetahat.graph import ONE, Expr, Values, derivative, gradient, ops
@@ -85,7 +85,7 @@ def likelihood_link(step: Step, inputs: tuple[Expr, ...], *, by_products: bool =
     slope: Array = np.zeros((count, own, len(inputs)))
     products = np.full(count, by_products) | (False if found.kinked is None else found.kinked)
     if inputs and not products.all():
-        slope = found.solve(derivatives_at(*widened(step, inputs))[2][:, :own, own:])
+        slope = found.solve(cross_hessian(*widened(step, inputs), own))
     if inputs and products.any():
         slope[products] = -score_products(step, inputs, found.inverse_slope)[products, :, own:]
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from thetahat.arrays import Array, Indices
 from thetahat.kernels.ir import DOUBLE, INTEGER, LANES, POINTER, VOID, Value
-from thetahat.kernels.jit import link, routine
+from thetahat.kernels.jit import Code, link, routine
 from thetahat.kernels.threads import run_split
 
 BLOCK = 256  # rows whose working columns stay in cache
@@ -30,6 +30,7 @@ STEP = (POINTER, POINTER, INTEGER, POINTER, POINTER, POINTER)
 _CHUNK_NANOSECONDS = 100_000
 _MOST_CHUNKS = 64
 _MOST_PARTIALS = 1 << 22  # numbers held in the records of unfinished points
+_ANY_REPLICATE = 2**62
 
 _ALL_ONES = np.ones(BLOCK)
 
@@ -89,9 +90,9 @@ DRIVE = routine("drive", _drive, *[POINTER] * 7, INTEGER, INTEGER)
 
 @cache
 def driver() -> Callable[..., None]:
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 7, ctypes.c_int64, ctypes.c_int64)(
-        link([DRIVE])[DRIVE]
-    )
+    # Its nested loops would take the optimiser longer than they ever take to run.
+    entry = link([DRIVE], optimise=False)[DRIVE]
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 7, ctypes.c_int64, ctypes.c_int64)(entry)
 
 
 class _Workspace(threading.local):
@@ -111,9 +112,8 @@ _workspace = _Workspace()
 
 
 class Kernel(Protocol):
-    """Compiled code that a program keeps alive. Its `prologue` runs once for each chunk of each point."""
+    """What a program must know of its row kernel, whose prologue runs once for each chunk of each point."""
 
-    prologue: int
     prologue_cost: float
     constants: int
 
@@ -122,11 +122,13 @@ class Program:
     """The steps to run on each block. `sums` pairs places in the workspace with their places in a record.
 
     `width` is the length of a point, `used` the workspace that the steps take, and `cost` nanoseconds a row.
+    The program keeps the kernel's `code` alive.
     """
 
     def __init__(
         self,
         kernel: Kernel,
+        code: Code,
         steps: Sequence[int],
         sums: Iterable[tuple[int, int]],
         *,
@@ -137,11 +139,12 @@ class Program:
     ) -> None:
         pairs = [place for pair in sums for place in pair]
         sums_end = 7 + len(pairs)
-        header = [kernel.prologue, width, kernel.constants, used, sources, sums_end, sums_end + len(steps)]
+        prologue = code.addresses["prologue"]
+        header = [prologue, width, kernel.constants, used, sources, sums_end, sums_end + len(steps)]
         self.table = array("q", [*header, *pairs, *steps])
         self.kernel, self.width, self.workspace, self.cost = kernel, width, used + sources, cost
         self.record = 1 + width + width * width
-        self.drive = driver()
+        self.code, self.drive = code, driver()
 
 
 class Sources:
@@ -150,8 +153,13 @@ class Sources:
     def __init__(self, size: int) -> None:
         self.size = size
         self.table: list[int] = []
-        self.replicates = 2**62  # as many as the shortest array has
+        self.replicates = _ANY_REPLICATE  # as many as the shortest array has
         self._arrays: list[NDArray[Any]] = []
+
+    @property
+    def cells(self) -> int:
+        """Return the rows of all replicates."""
+        return self.size * (1 if self.replicates == _ANY_REPLICATE else self.replicates)
 
     def add(self, values: NDArray[Any] | None, dtype: type = np.float64) -> None:
         """Add an array of shape (n,) or (R, n), or ones for None."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 LANES = 8
@@ -15,6 +16,7 @@ class Type(NamedTuple):
     element: str
     lanes: int = 1
 
+    @cache  # noqa: B019  There are only a dozen types.
     def __str__(self) -> str:
         return self.element if self.lanes == 1 else f"<{self.lanes} x {self.element}>"
 
@@ -96,8 +98,9 @@ class Value:
 
     def at(self, offset: Number, element: str = "double") -> Value:
         """Return the address `offset` elements beyond this one."""
-        index = offset if isinstance(offset, Value) else self.f.value(offset, INTEGER)
-        return self.f.emit(Type("ptr", index.type.lanes), f"getelementptr {element}, {self}, {index}")
+        if isinstance(offset, Value):
+            return self.f.emit(Type("ptr", offset.type.lanes), f"getelementptr {element}, {self}, {offset}")
+        return self.f.emit(POINTER, f"getelementptr {element}, {self}, i64 {offset}") if offset else self
 
     def load(self, type: Type = VECTOR, mask: Value | None = None, otherwise: float = 0) -> Value:
         """Read from this address, or from each of these. Lanes outside `mask` touch no memory."""

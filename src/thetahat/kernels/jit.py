@@ -1,5 +1,6 @@
 """IR to machine code: a library of routines compiled once as they are needed, and a cache of kernels."""
 
+import math
 import os
 import threading
 import weakref
@@ -12,7 +13,9 @@ from thetahat.kernels.ir import Function, Type, Value
 
 CACHED_KERNELS = 256
 PREFIX = "thetahat."  # symbols are shared with every other user of llvmlite in the process
-_HUGE = 2000  # lines of IR beyond which compiling fast matters more than running fast
+_HUGE = 2000  # lines of IR beyond which the optimiser is too slow to be worth waiting for
+# Optimising takes this many nanoseconds and as many again for every so many lines, and saves this share of a run.
+_OPTIMISING, _LINES, _SAVING = 3e6, 300, 0.15
 
 _writers: dict[str, Callable[[], tuple[Function, str]]] = {}
 _library: dict[str, "Code"] = {}
@@ -79,7 +82,7 @@ def _module(definitions: Mapping[Function, str]) -> str:
     return "\n".join([*(line for name, line in needs.items() if name not in defined), *definitions.values()])
 
 
-def link(symbols: Iterable[str]) -> dict[str, int]:
+def link(symbols: Iterable[str], *, optimise: bool = True) -> dict[str, int]:
     """Return the addresses of the library's routines among `symbols`. New ones compile together."""
     wanted = [symbol for symbol in symbols if symbol in _writers]
     with _compiling:
@@ -91,7 +94,7 @@ def link(symbols: Iterable[str]) -> dict[str, int]:
                 new[symbol] = _writers[symbol]()
                 pending.extend(new[symbol][0].needs)
         if new:
-            code = Code(_module(dict(new.values())), new, optimise=True)
+            code = Code(_module(dict(new.values())), new, optimise)
             for symbol, address in code.addresses.items():
                 llvm.add_symbol(symbol, address)
             _library.update(dict.fromkeys(new, code))
@@ -101,9 +104,21 @@ def link(symbols: Iterable[str]) -> dict[str, int]:
 _cached = lru_cache(maxsize=CACHED_KERNELS)(Code)
 
 
-def compile_kernel(*functions: Function) -> Code:
-    """Return the code of functions that have no result. Their text is the key of the cache."""
-    text = _module({f: f.finish() for f in functions})
-    with _compiling:
+class Source:
+    """Functions that have no result, compiled quickly at first and again once their work repays the optimiser.
+
+    The two versions give the same digits. Their text is the key of the cache.
+    """
+
+    def __init__(self, *functions: Function) -> None:
+        self._text = _module({f: f.finish() for f in functions})
+        self._names = tuple(f.name for f in functions)
         link(symbol for f in functions for symbol in f.needs)
-        return _cached(text, tuple(f.name for f in functions), optimise=text.count("\n") < _HUGE)
+        lines = self._text.count("\n")
+        self._patience = _OPTIMISING * (1 + lines / _LINES) / _SAVING if lines < _HUGE else math.inf
+
+    def code(self, work: float) -> Code:
+        """Return the code for a job of so many nanoseconds."""
+        self._patience -= work
+        with _compiling:
+            return _cached(self._text, self._names, self._patience < 0)

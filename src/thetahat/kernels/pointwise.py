@@ -15,17 +15,20 @@ from thetahat.kernels.jit import CACHED_KERNELS
 from thetahat.kernels.rows import RowKernel, cost
 
 # Rough times in nanoseconds. The choice never looks at the cache, so a result does not depend on the past.
-_COMPILE, _COMPILE_PER_NODE = 8e6, 6e4
+_COMPILE, _COMPILE_PER_NODE = 3e6, 5e4
 _SLOWDOWN = 8  # of NumPy against a kernel
 _FEW_CELLS = 256  # not even worth the estimate
 
 
-def compute(roots: Sequence[Expr], values: Values) -> list[Array]:
-    """Return what `graph.evaluate` does, for symbols that are numbers or of shape (n,), (R, 1) or (R, n)."""
+def compute(roots: Sequence[Expr], values: Values, rounds: float = 1) -> list[Array]:
+    """Return what `graph.evaluate` does, for symbols that are numbers or of shape (n,), (R, 1) or (R, n).
+
+    A caller that works in blocks says how many such `rounds` will share the cost of compiling.
+    """
     shapes = {symbol: np.shape(values[symbol]) for symbol in _symbols(tuple(roots))}
     shared = frozenset(symbol for symbol, shape in shapes.items() if shape[-1:] in ((), (1,)))
     most_cells = math.prod(map(math.prod, set(shapes.values())))
-    if most_cells < _FEW_CELLS or most_cells < _break_even(tuple(roots), shared):
+    if most_cells < _FEW_CELLS or rounds * most_cells < _break_even(tuple(roots), shared):
         return evaluate(roots, values)
     groups: dict[tuple[int, ...], list[Expr]] = {}
     for root in dict.fromkeys(roots):
@@ -33,7 +36,7 @@ def compute(roots: Sequence[Expr], values: Values) -> list[Array]:
         groups.setdefault(shape if root.args else (), []).append(root)
     results: dict[Expr, Array] = {}
     for shape, group in groups.items():
-        repays = len(shape) in (1, 2) and math.prod(shape) >= _break_even(tuple(group), shared)
+        repays = len(shape) in (1, 2) and rounds * math.prod(shape) >= _break_even(tuple(group), shared)
         results.update(zip(group, run_compiled(group, values, shape) if repays else evaluate(group, values)))
     return [results[root] for root in roots]
 
@@ -65,23 +68,26 @@ def run_compiled(roots: Sequence[Expr], values: Values, shape: tuple[int, ...]) 
     sources = Sources(size)
     for given in (None, *(arrays[symbol] for symbol in columns), *results):
         sources.add(given.reshape(size) if given is not None and given.size == size else given)
-    Job(_program(tuple(roots), columns, shared), sources)(np.empty((batch, 0)), constants, np.arange(batch))
-    return results
-
-
-@lru_cache(maxsize=CACHED_KERNELS)
-def _program(roots: tuple[Expr, ...], columns: tuple[Expr, ...], shared: tuple[Expr, ...]) -> Program:
-    # Here the shape of its value, and not its kind, says whether a symbol varies by row.
-    data = [column(f"`{place}") for place in range(len(columns))]
-    constants = [parameter(f"`{place}") for place in range(len(shared))]
-    renamed = dict(zip(columns + shared, data + constants))
-    kernel = RowKernel((), constants, data, written=roots, renamed=renamed)
-    return Program(
+    kernel = _kernel(tuple(roots), columns, shared)
+    code = kernel.source.code(kernel.cost * batch * size)
+    program = Program(
         kernel,
-        step(kernel.rows),
+        code,
+        step(code.addresses["rows"]),
         (),
         width=0,
         sources=1 + len(columns) + len(roots),
         used=kernel.used,
         cost=kernel.cost + len(roots),
     )
+    Job(program, sources)(np.empty((batch, 0)), constants, np.arange(batch))
+    return results
+
+
+@lru_cache(maxsize=CACHED_KERNELS)
+def _kernel(roots: tuple[Expr, ...], columns: tuple[Expr, ...], shared: tuple[Expr, ...]) -> RowKernel:
+    # Here the shape of its value, and not its kind, says whether a symbol varies by row.
+    data = [column(f"`{place}") for place in range(len(columns))]
+    constants = [parameter(f"`{place}") for place in range(len(shared))]
+    renamed = dict(zip(columns + shared, data + constants))
+    return RowKernel((), constants, data, written=roots, renamed=renamed)

@@ -8,7 +8,7 @@ from thetahat.graph.schedule import Loop, schedule
 from thetahat.kernels.driver import PITCH, RESERVED, STEP
 from thetahat.kernels.expansion import expand
 from thetahat.kernels.ir import DOUBLE, INTEGER, LANES, POINTER, VECTOR, VOID, Function, Type, Value
-from thetahat.kernels.jit import compile_kernel
+from thetahat.kernels.jit import Source
 from thetahat.kernels.lowering import CALLS, Lowering
 
 _USUAL_COUNT = 30  # the guess at a loop's length where the data decide it
@@ -79,8 +79,7 @@ class RowKernel:
         setup = schedule(list(self._shared_at))
         self.constants, self.prologue_cost = len(constants), LANES * cost(setup)
         self.cost = cost(steps) + 0.1 * len(wanted) + 0.2 * len(columns)
-        self.code = compile_kernel(self._write_prologue(setup, scalars, constants), self._write_rows(steps))
-        self.prologue, self.rows = self.code.addresses.values()
+        self.source = Source(self._write_prologue(setup, scalars, constants), self._write_rows(steps))
 
     def _allot(self, nodes: Iterable[Expr], size: int) -> dict[Expr, int]:
         places = {node: self.used + k * size for k, node in enumerate(dict.fromkeys(nodes))}

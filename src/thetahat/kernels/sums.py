@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from thetahat.arrays import Array, Indices
-from thetahat.graph import COLUMN, PARAMETER, ZERO, Expr, gradient, hessian, symbols_of
+from thetahat.graph import COLUMN, ONE, PARAMETER, ZERO, Expr, directional, gradient, hessian, symbols_of
 from thetahat.kernels.design import Design
-from thetahat.kernels.driver import Job, Program, Sources, driver, step
-from thetahat.kernels.jit import CACHED_KERNELS
-from thetahat.kernels.predictors import Layout, Shape, routines_for
+from thetahat.kernels.driver import Job, Program, Sources, step
+from thetahat.kernels.jit import CACHED_KERNELS, Code
+from thetahat.kernels.predictors import Layout, Shape
 from thetahat.kernels.rows import RowKernel
-from thetahat.kernels.threads import in_background
 
 Symbols = tuple[Expr, ...]
-
-
-@cache
-def compile_ahead(predictors: bool) -> None:
-    """Compile what every kernel needs on a spare thread, while the caller checks its data."""
-    in_background(lambda: (driver(), predictors and routines_for("dense")))
+Cross = tuple[Symbols, Symbols]
+_USUAL_PASSES = 5
 
 
 class Sums:
@@ -30,17 +25,23 @@ class Sums:
 
     Each of `predictors` is a column that stands for a design times its coefficients. `constants` are
     parameters that are not differentiated. The other columns of `expr`, listed in `columns`, are data.
+    Given two sets of those variables to `cross`, only second derivatives by one of each are taken: all else is 0.
     """
 
     def __init__(
-        self, expr: Expr, scalars: Sequence[Expr], predictors: Sequence[Expr], constants: Sequence[Expr]
+        self,
+        expr: Expr,
+        scalars: Sequence[Expr],
+        predictors: Sequence[Expr],
+        constants: Sequence[Expr],
+        cross: Cross | None = None,
     ) -> None:
-        self._arguments = expr, tuple(scalars), tuple(predictors), tuple(constants)
+        self._arguments = expr, tuple(scalars), tuple(predictors), tuple(constants), cross
         self._compiled = _compile(*self._arguments)
         self.columns = self._compiled.columns
         self.cost = self._compiled.kernel.cost  # roughly, the nanoseconds that a row takes
 
-    def __reduce__(self) -> tuple[type[Sums], tuple[Expr, Symbols, Symbols, Symbols]]:
+    def __reduce__(self) -> tuple[type[Sums], tuple[Expr, Symbols, Symbols, Symbols, Cross | None]]:
         return Sums, self._arguments
 
     def bind(
@@ -62,7 +63,8 @@ class Sums:
                 sources.add(factor.codes, np.int32)
                 sources.add(factor.values)
             shapes.append((len(design.columns), tuple([factor.width for factor in design.factors])))
-        return BoundSums(Job(_program(self._compiled, tuple(shapes)), sources))
+        code = self._compiled.kernel.source.code(_USUAL_PASSES * self.cost * sources.cells)
+        return BoundSums(Job(_program(self._compiled, code, tuple(shapes)), sources))
 
 
 class BoundSums:
@@ -87,15 +89,16 @@ class BoundSums:
 class _Compiled:
     """The row kernel of an expression. Entry (i, j) is a second derivative; -1 stands for no variable."""
 
-    def __init__(self, expr: Expr, scalars: Symbols, predictors: Symbols, constants: Symbols) -> None:
+    def __init__(
+        self, expr: Expr, scalars: Symbols, predictors: Symbols, constants: Symbols, cross: Cross | None
+    ) -> None:
         variables = [*scalars, *predictors]
         if len({*variables, *constants}) < len(variables) + len(constants):
             raise ValueError("a symbol is listed twice among the scalars, predictors and constants")
         if unknown := symbols_of([expr], PARAMETER, without={*scalars, *constants}):
             raise ValueError(f"the parameters {unknown} are neither scalars nor constants")
-        first = gradient(expr, variables)
-        entries = {(-1, -1): expr, **{(-1, j): entry for j, entry in enumerate(first) if entry is not ZERO}}
-        entries |= hessian(first, variables)
+        entries = _all_entries(expr, variables) if cross is None else _cross_entries(expr, variables, *cross)
+        entries = {pair: entry for pair, entry in entries.items() if entry is not ZERO}
         summed = {pair: entry for pair, entry in entries.items() if pair[1] < len(scalars)}
         kept = {pair: entry for pair, entry in entries.items() if pair not in summed}
 
@@ -108,11 +111,27 @@ class _Compiled:
         self.kept_at = {pair: self.kernel.kept_at[entry] for pair, entry in kept.items()}
 
 
+def _all_entries(expr: Expr, variables: Sequence[Expr]) -> dict[tuple[int, int], Expr]:
+    first = gradient(expr, variables)
+    return {(-1, -1): expr, **{(-1, j): entry for j, entry in enumerate(first)}, **hessian(first, variables)}
+
+
+def _cross_entries(
+    expr: Expr, variables: Sequence[Expr], left: Symbols, right: Symbols
+) -> dict[tuple[int, int], Expr]:
+    first, entries = gradient(expr, left), {}
+    for other in right:
+        for symbol, entry in zip(left, directional(first, {other: ONE})):
+            i, j = sorted((variables.index(symbol), variables.index(other)))
+            entries[i, j] = entry
+    return entries
+
+
 _compile = lru_cache(maxsize=CACHED_KERNELS)(_Compiled)
 
 
 @lru_cache(maxsize=CACHED_KERNELS)
-def _program(compiled: _Compiled, shapes: tuple[Shape, ...]) -> Program:
+def _program(compiled: _Compiled, code: Code, shapes: tuple[Shape, ...]) -> Program:
     kernel = compiled.kernel
     predictors_at = list(kernel.predictors_at.values())
     if len(shapes) != len(predictors_at):
@@ -122,7 +141,8 @@ def _program(compiled: _Compiled, shapes: tuple[Shape, ...]) -> Program:
     )
     return Program(
         kernel,
-        [*layout.before, *step(kernel.rows), *layout.after],
+        code,
+        [*layout.before, *step(code.addresses["rows"]), *layout.after],
         [(at, (i + 1) * layout.width + j + 1) for (i, j), at in compiled.summed_at.items()],
         width=layout.width,
         sources=layout.sources,

@@ -102,13 +102,6 @@ def run_split(run: Callable[[int, int], None], items: int, item_cost: float) -> 
             helper.result()
 
 
-def in_background(job: Callable[[], object]) -> None:
-    """Start a job that only warms a cache, if there is a thread to spare."""
-    if thread_count() > 1:
-        with suppress(RuntimeError):  # no thread can start, as at shutdown
-            _state.pool.submit(job)
-
-
 @contextmanager
 def single_blas_thread() -> Iterator[None]:
     """Hold BLAS at one thread until the last user, in any thread, has left."""

@@ -103,16 +103,16 @@ class Sample:
         return self.take(np.sort(rng.choice(self.size, count, replace=False, shuffle=False)))
 
     def take(self, rows: Indices | slice) -> "Sample":
-        def cut(values: Array | None) -> Array | None:
-            return None if values is None else values[..., rows]
+        def cut(values: Array) -> Array:
+            return values[..., rows] if isinstance(rows, slice) else values.take(rows, axis=-1)
 
         places = np.arange(*rows.indices(self.size)) if isinstance(rows, slice) else rows
         return Sample(
-            {symbol: values[..., rows] for symbol, values in self.columns.items()},
+            {symbol: cut(values) for symbol, values in self.columns.items()},
             len(places),
             self.replicates,
-            cut(self.frequencies),
-            cut(self.sampling_weights),
+            None if self.frequencies is None else cut(self.frequencies),
+            None if self.sampling_weights is None else cut(self.sampling_weights),
             None if self.clusters is None else self.clusters[rows],
             places if self.rows is None else self.rows[rows],
         )

@@ -56,7 +56,7 @@ class Blocks:
         here = ((block, _run(job, seed, index, block)) for index, block in blocks)
         done = here if executor is None else _submitted(executor, job, seed, blocks)
         results = []
-        with closing(done):
+        with closing(done), single_blas_thread():  # once, and not anew for each block
             for block, found in done:
                 results.append(found)
                 if progress is not None:

@@ -115,7 +115,11 @@ class Estimator:
             # Rank margins do not exist yet, and always lie where a copula needs them.
             present = all(symbol in columns for symbol in symbols_in(stage) if symbol.op is COLUMN)
             if present and not passes_screens(stage, bare, fixed, ()):
-                rows = stacked(bare) if any(x.ndim == 2 for x in columns.values()) else Sample(columns, bare.size)
+                rows = (
+                    stacked(bare)
+                    if any(x.ndim == 2 for x in columns.values())
+                    else Sample(columns, bare.size)
+                )
                 try:
                     check_stage(stage, rows, frame_table([], np.asarray, range(rows.size)), fixed, ())
                 except DataError as error:

@@ -4,24 +4,21 @@ NumPy and LAPACK pay for each short run of numbers, so a long batch is stored wi
 Fortran's order. Arithmetic keeps that order, and these functions do what would otherwise lose it.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from thetahat.arrays import Array, Indices
 
-_Lanes = TypeVar("_Lanes", bound=NDArray[Any])
-
 
 def is_long(batch: Array) -> bool:
     """Say whether the lanes far outnumber the coordinates."""
-    return len(batch) > 4 * batch.shape[1]
+    return bool(len(batch) > 4 * batch.shape[1])
 
 
-def taken(batch: _Lanes, lanes: Indices) -> _Lanes:
-    found: _Lanes = batch.T.take(lanes, axis=-1).T if batch.flags.fnc else batch.take(lanes, axis=0)
-    return found
+def taken(batch: NDArray[Any], lanes: Indices) -> NDArray[Any]:
+    return batch.T.take(lanes, axis=-1).T if batch.flags.fnc else batch.take(lanes, axis=0)
 
 
 def dots(first: Array, second: Array) -> Array:

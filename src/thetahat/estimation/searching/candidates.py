@@ -26,7 +26,8 @@ class Candidates:
         self._surface, self._task = surface, surface.task
         size = self._task.sample.size
         if size > 2 * _GUESS_ROWS:
-            rows = np.union1d(np.arange(0, size, size // _GUESS_ROWS), extreme_rows(surface))
+            stride, extremes = size // _GUESS_ROWS, np.unique(extreme_rows(surface))
+            rows = np.sort(np.append(np.arange(0, size, stride), extremes[extremes % stride > 0]))
             self._task = replace(self._task, sample=self._task.sample.take(rows))
         self._rng: np.random.Generator | None = None
         self.drew = False  # whether some parameter had no guess, and so was drawn at random

@@ -224,7 +224,9 @@ class _Progress:
                 if not live[replicate] and self.statuses[replicate] not in ("converged", "boundary"):
                     statuses[replicate] = self.statuses[replicate]  # the cause, and not its consequence
         if statuses != self.statuses:
-            self.statuses = [old if new == old else worst(old, new) for old, new in zip(self.statuses, statuses)]
+            self.statuses = [
+                old if new == old else worst(old, new) for old, new in zip(self.statuses, statuses)
+            ]
 
     def _pass_on(self, replicate: int, task: Task, causes: list[str], *, estimated: bool) -> None:
         if names := tuple(symbol.name for symbol in task.free):

@@ -1,7 +1,7 @@
 """Linear structure in a graph: which parameters enter through a linear predictor, however it was written."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -120,6 +120,12 @@ class Split:
     @property
     def slots(self) -> tuple[Expr, ...]:
         return (*self.scalars, *self.predictors)
+
+    def slots_of(self, parameters: Sequence[Expr]) -> tuple[Expr, ...]:
+        """Return the slots through which any of these parameters enters."""
+        chosen = frozenset(parameters)
+        predictors = [s for s, form in self.predictors.items() if not chosen.isdisjoint(form.parameters)]
+        return (*(symbol for symbol in self.scalars if symbol in chosen), *predictors)
 
     @property
     def layout(self) -> list[Expr]:

@@ -145,6 +145,12 @@ class Plan:
     def sums(self) -> Sums:
         return Sums(self.split.roots[0], self.split.scalars, tuple(self.split.predictors), self.constants)
 
+    def cross_sums(self, count: int) -> Sums:
+        """Return sums that give only the Hessian's block between the first `count` parameters and the rest."""
+        split = self.split
+        left, right = split.slots_of(self.free[:count]), split.slots_of(self.free[count:])
+        return Sums(split.roots[0], split.scalars, tuple(split.predictors), self.constants, (left, right))
+
     @cached_property
     def complete(self) -> bool:
         """Whether every row needs every column, so that none of them holds a NaN."""

@@ -15,14 +15,16 @@ from thetahat.solver.cones import triangle_of
 
 _DENSE_CELLS = 100_000  # a factor with fewer cells than this is simply coded as dummies
 _PROBE_ROWS = 2048
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 17
 _WEAK = 1e-5  # with less of a column than this unexplained by the others, X'WX would lose too many digits
 _ALIASED = 1e-13
 
 
 def row_blocks(size: int, width: int) -> Iterator[Indices]:
     """Cut the rows into blocks that are small enough to hold as dense matrices."""
-    stride = max(_BLOCK_CELLS // max(width, 1), 256)
+    width = max(width, 1)
+    # Blocks fit in cache, unless that would leave too few rows to repay the work on each of many columns.
+    stride = max(_BLOCK_CELLS // width, min(4096, 8 * _BLOCK_CELLS // width), 256)
     return (np.arange(first, min(first + stride, size)) for first in range(0, size, stride))
 
 

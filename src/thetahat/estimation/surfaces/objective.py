@@ -16,7 +16,7 @@ from thetahat.estimation.surfaces.firth import FirthPenalty
 from thetahat.estimation.surfaces.scores import row_gradients
 from thetahat.estimation.task import Task
 from thetahat.graph import ONE
-from thetahat.kernels import compute
+from thetahat.kernels import Sums, compute
 from thetahat.language.model import OpaqueLikelihood
 from thetahat.language.sample import Sample, added
 from thetahat.solver.differences import Differences
@@ -78,10 +78,10 @@ def working_basis(task: Task, like: WorkingBasis | None = None) -> WorkingBasis:
 
 
 class CompiledObjective:
-    def __init__(self, task: Task, basis: WorkingBasis) -> None:
+    def __init__(self, task: Task, basis: WorkingBasis, sums: Sums | None = None) -> None:
         plan, sample = plan_of(task), task.sample
         self.task, self.basis = task, basis
-        self._sums = plan.sums.bind(sample.columns, basis.designs, sample.weights, sample.size)
+        self._sums = (sums or plan.sums).bind(sample.columns, basis.designs, sample.weights, sample.size)
         self._constants = np.empty((sample.replicates, len(plan.constants)))
         for j, symbol in enumerate(plan.constants):
             # A width that is not quite 0 keeps the derivatives finite on the kink itself.
@@ -148,13 +148,23 @@ def objective_of(task: Task, like: WorkingBasis | None = None) -> Objective:
 
 def derivatives_at(task: Task, points: Array) -> Quadratic:
     """Return each replicate's log-likelihood, gradient and Hessian at `points` (R, P), in the user's terms."""
+    return _derivatives(task, points, None)
 
+
+def cross_hessian(task: Task, points: Array, count: int) -> Array:
+    """Return the Hessian's block between the first `count` parameters and the rest."""
+    return _derivatives(task, points, count)[2][:, :count, count:]
+
+
+def _derivatives(task: Task, points: Array, crossed: int | None) -> Quadratic:
     def of_rows(active: Task) -> Quadratic:
-        # With earlier estimates among the parameters, the point often lies on a ridge.
-        opaque = isinstance(active.stage, OpaqueLikelihood)
-        objective = (
-            OpaqueObjective(active, working_basis(active), whiten=False) if opaque else objective_of(active)
-        )
+        objective: Objective
+        if isinstance(active.stage, OpaqueLikelihood):
+            # With earlier estimates among the parameters, the point often lies on a ridge.
+            objective = OpaqueObjective(active, working_basis(active), whiten=False)
+        else:
+            sums = None if crossed is None else plan_of(active).cross_sums(crossed)
+            objective = CompiledObjective(active, working_basis(active), sums)
         change = objective.basis.from_user
         values, gradients, hessians = objective(points @ change.T, np.arange(len(points)))
         return values, gradients @ change, change.T @ hessians @ change
@@ -163,7 +173,7 @@ def derivatives_at(task: Task, points: Array) -> Quadratic:
 
 
 def scores_at(task: Task, points: Array, rows: Indices) -> Array:
-    """Return the unweighted scores (R, len(rows), P) of these rows at `points` (R, P)."""
+    """Return the unweighted scores (R, len(rows), P) of these rising rows at `points` (R, P)."""
     stage = task.stage
     if isinstance(stage, OpaqueLikelihood):
         if not stage.by_row:
@@ -171,5 +181,7 @@ def scores_at(task: Task, points: Array, rows: Indices) -> Array:
         # An opaque function may relate rows to one another, so it always sees all of them.
         objective = OpaqueObjective(task, working_basis(task))
         return np.array([objective.differences(r).row_gradients(x)[rows] for r, x in enumerate(points)])
-    block = replace(task, sample=task.sample.take(rows))
-    return row_gradients(plan_of(task).loglik, task.free, block.values(points), (len(points), len(rows)))
+    is_run = rows[-1] - rows[0] + 1 == len(rows)
+    block = replace(task, sample=task.sample.take(slice(rows[0], rows[-1] + 1) if is_run else rows))
+    values, rounds = block.values(points), task.sample.size / len(rows)
+    return row_gradients(plan_of(task).loglik, task.free, values, (len(points), len(rows)), rounds)

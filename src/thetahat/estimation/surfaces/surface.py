@@ -18,6 +18,7 @@ from thetahat.solver.trust_region import Quadratic, Scales, Solution, maximise, 
 ITERATIONS = 200
 _FIRST_WIDTH = 1e-2  # of a kink's rounding, as a share of the rows' usual distance from it
 _SHARPENINGS = 9
+_CALIBRATED_LANES = 200
 
 
 class Surface:
@@ -116,9 +117,10 @@ class Surface:
         if self.plan.kinks and self.widths is None:
             self.widths = _FIRST_WIDTH * self._kink_scales(points[:1])
         first = self(points, replicates)
-        curvatures = np.abs(first[2].diagonal(axis1=1, axis2=2))
+        some = slice(None, None, 1 + len(points) // _CALIBRATED_LANES)
+        curvatures = np.abs(first[2][some].diagonal(axis1=1, axis2=2))
         # Rounding a kink makes the curvature come from a few rows, but leaves its total about right.
-        usable = curvatures[np.isfinite(first[0] + curvatures.sum(axis=1))]
+        usable = curvatures[np.isfinite(first[0][some] + curvatures.sum(axis=1))]
         if len(usable):
             typical = usable[0] if len(usable) == 1 else np.median(usable, axis=0)
             self.scales = Scales(
