@@ -16,6 +16,7 @@ from thetahat.estimation.surfaces.objective import scores_at
 from thetahat.graph import PARAMETER, Expr, constant, substitute, symbols_of
 from thetahat.inference.delta import delta
 from thetahat.inference.intervals import lacks_a_footing
+from thetahat.inference.links import is_on_a_kink
 from thetahat.inference.profile_surface import Peak
 from thetahat.inference.reference import Reference
 from thetahat.inference.restricted import NullFit
@@ -223,6 +224,8 @@ class Null:
         basis, parameters = surface.basis, surface.to_user(point)
         limits = fit.section.at_limits(point[0]) & ~fit.section.frozen
         regular = np.count_nonzero(surface.coordinates.forms[limits] @ basis.from_user, axis=0) == 0
+        if self.peak.is_corrected and is_on_a_kink(self.peak.step):  # the weights are relative to this one
+            return gradient @ basis.from_user, self.peak.naive
         expected = has_expectations(surface.plan)
         if not expected and not surface.plan.kinks:
             kept = regular[basis.owners]

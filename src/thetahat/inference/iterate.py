@@ -18,7 +18,7 @@ from thetahat.graph import COLUMN, ONE, derivative, evaluate, parameters_in
 from thetahat.inference.covariance import covariance, naive_covariance
 from thetahat.inference.joint import joint_model, law_key, margins_of, outcomes, stated_terms
 from thetahat.inference.kinds import choose_kind
-from thetahat.inference.links import is_likelihood, score_products
+from thetahat.inference.links import is_likelihood, is_on_a_kink, score_products
 from thetahat.inference.result import Result
 from thetahat.language.model import Likelihood, Model, Ranks, Term
 from thetahat.messages import listing
@@ -126,7 +126,7 @@ def _one_step(step: Step, point: Array) -> Array:
     concave = np.isfinite(hessian).all() and sizes.all()
     concave = concave and np.linalg.eigvalsh(hessian[0] / np.outer(sizes, sizes))[-1] < 0
     information = -hessian
-    if not concave or (step.estimates.kinked is not None and step.estimates.kinked[0]):
+    if not concave or is_on_a_kink(step):
         # The scores' outer product has the same limit, and its step goes uphill.
         there = Step(step.task, replace(step.estimates, points=point[None]))
         information = score_products(there, (), np.eye(len(point))[None])

@@ -4,7 +4,7 @@ from thetahat.errors import ModelError
 from thetahat.estimation.run import Run, Step
 from thetahat.estimation.stages.sequence import symbols_in
 from thetahat.inference.jumps import has_jump
-from thetahat.inference.links import is_likelihood
+from thetahat.inference.links import is_likelihood, is_on_a_kink
 from thetahat.inference.result import Kind
 from thetahat.language.model import Moment, OpaqueLikelihood, OpaqueStatistic, Ranks
 
@@ -19,7 +19,9 @@ def choose_kind(run: Run, asked: Kind | None = None) -> Kind:
     design = design if sample.sampling_weights is None else "sampling_weights"
     if design and asked not in (None, "sandwich"):
         raise ModelError(f'cov="{asked}" cannot honour {design}=. Leave cov out, or use "bootstrap".')
-    if reason := lacks_formula(run, last, naive=True) if asked == "naive" else without_formula(run):
+    usual: Kind = "hessian" if lone and not design else "sandwich"
+    reason = lacks_formula(run, last, naive=True) if asked == "naive" else without_formula(run)
+    if reason := reason or (_hidden_kink(run) if (asked or usual) == "sandwich" else None):
         if asked is not None:
             raise ModelError(f'cov="{asked}" is not valid here, since {reason}. Use cov="bootstrap".')
         return "bootstrap"
@@ -34,7 +36,14 @@ def choose_kind(run: Run, asked: Kind | None = None) -> Kind:
             f'cov="{asked}" is for a model that is one likelihood. Here, use "sandwich", "murphy-topel" or '
             '"expected", which allow for every stage, or "naive", which takes earlier ones as known.'
         )
-    return asked or ("hessian" if lone and not design else "sandwich")
+    return asked or usual
+
+
+def _hidden_kink(run: Run) -> str | None:
+    for step in run.random_steps:
+        if isinstance(step.task.stage, OpaqueLikelihood) and is_on_a_kink(step):
+            return f"`{step.task.stage.source}` cannot be traced, and has no curvature at its maximum"
+    return None
 
 
 def without_formula(run: Run) -> str | None:

@@ -7,12 +7,21 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.estimation.run import Run, Step
+from thetahat.estimation.structure.plan import plan_of
 from thetahat.estimation.surfaces.information import inverse_information
 from thetahat.graph import Expr
 from thetahat.inference.influence import Chain
-from thetahat.inference.links import Link, is_likelihood, likelihood_link, other_links, score_products
+from thetahat.inference.kinks import kernel_slopes
+from thetahat.inference.links import (
+    Link,
+    held_whitening,
+    is_likelihood,
+    is_on_a_kink,
+    likelihood_link,
+    other_links,
+    score_products,
+)
 from thetahat.inference.result import Kind
-from thetahat.inference.whitening import principal_axes
 from thetahat.language.model import Moment
 
 
@@ -54,14 +63,25 @@ def _links(run: Run, step: Step, kind: Kind, population: bool) -> Iterator[Link]
         found = step.estimates
         variance = inverse_information(step.task, found.points, found.regular, expected=True)
         yield replace(likelihood_link(step, ()), variance=variance)
+    elif kind == "sandwich" and is_on_a_kink(step) and plan_of(step.task).kinks and not population:
+        yield _kinked_link(step, inputs)
     else:
         link = likelihood_link(step, inputs, by_products=kind == "murphy-topel")
         yield link if kind == "sandwich" else replace(link, variance=link.inverse)
 
 
+def _kinked_link(step: Step, inputs: tuple[Expr, ...]) -> Link:
+    """A replicate whose maximum lies between the kinks keeps its Hessian, as it would in a fit of its own."""
+    assert step.estimates.kinked is not None
+    kinked, (inverse, slope) = step.estimates.kinked[:, None, None], kernel_slopes(step, inputs)
+    link = likelihood_link(step, () if kinked.all() else inputs)
+    slope = slope if kinked.all() else np.where(kinked, slope, link.slope)
+    return replace(link, inputs=inputs, slope=slope, inverse=np.where(kinked, inverse, link.inverse))
+
+
 def _outer_product_link(step: Step, inputs: tuple[Expr, ...]) -> Link:
     """Invert the scores' products in a basis that whitens the Hessian, and holds what that holds."""
-    own, basis = len(step.task.free), _whitening(step)
+    own, basis = len(step.task.free), held_whitening(step)
     products = score_products(step, inputs, basis)
     square = products[:, :, :own] + np.eye(own) * ~basis.any(axis=2, keepdims=True)
     sizes = np.sqrt(square.diagonal(axis1=1, axis2=2))
@@ -70,10 +90,3 @@ def _outer_product_link(step: Step, inputs: tuple[Expr, ...]) -> Link:
     solver = basis.mT @ (axes / np.where(levels > 1e-13, levels, np.nan)[:, None, :] @ axes.mT / units)
     variance = solver @ basis
     return Link(step, step.task.free, inputs, -solver @ products[:, :, own:], variance, variance=variance)
-
-
-def _whitening(step: Step) -> Array:
-    """Return L (R, P, P) with L'L near the inverse observed information; a held direction is a zero row."""
-    levels, axes = principal_axes(np.nan_to_num(step.estimates.inverse_slope))
-    held = np.array([status != "converged" for status in step.estimates.statuses])[:, None] & (levels < 1e-13)
-    return np.asarray(np.where(held, 0, np.sqrt(np.maximum(levels, 1e-16)))[..., None] * axes)

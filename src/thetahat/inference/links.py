@@ -17,6 +17,7 @@ from thetahat.estimation.surfaces.objective import cross_hessian, scores_at
 from thetahat.estimation.surfaces.scores import row_gradients
 from thetahat.estimation.task import Task
 from thetahat.graph import ONE, Expr, Values, derivative, gradient, ops
+from thetahat.inference.whitening import principal_axes
 from thetahat.language.model import Equations, Likelihood, Moment, OpaqueLikelihood
 from thetahat.language.sample import Sample
 
@@ -48,12 +49,24 @@ def is_likelihood(step: Step) -> bool:
     return isinstance(step.task.stage, Likelihood | OpaqueLikelihood)
 
 
+def is_on_a_kink(step: Step) -> bool:
+    """Say whether the maximum has no Hessian in some replicate."""
+    return step.estimates.kinked is not None and bool(step.estimates.kinked.any())
+
+
 def widened(step: Step, inputs: Sequence[Expr]) -> tuple[Task, Array]:
     """Return a task in which `inputs` are free too, after the stage's own parameters, and its points."""
     task = step.task
     known = {symbol: value for symbol, value in task.known.items() if symbol not in inputs}
     points = np.column_stack([step.estimates.points, *(task.known[symbol] for symbol in inputs)])
     return replace(task, free=(*task.free, *inputs), known=known, start={}), points
+
+
+def held_whitening(step: Step) -> Array:
+    """Return L (R, P, P) with L'L near the inverse observed information; a held direction is a zero row."""
+    levels, axes = principal_axes(np.nan_to_num(step.estimates.inverse_slope))
+    held = np.array([status != "converged" for status in step.estimates.statuses])[:, None] & (levels < 1e-13)
+    return np.asarray(np.where(held, 0, np.sqrt(np.maximum(levels, 1e-16)))[..., None] * axes)
 
 
 def blocks_of(steps: Sequence[Step], width: int, part: Sample | None = None) -> Iterator[Indices]:

@@ -48,5 +48,6 @@ def on_a_kink(names: tuple[str, ...], expected: bool) -> Diagnosis:
         "nonregular",
         names,
         f"The maximum lies on a kink in {listed(names)}, as a median does, where the likelihood has no second "
-        f"derivative; neighbouring values may tie with it. The standard errors come from {source}.",
+        f"derivative; neighbouring values may tie with it. The standard errors come from {source}, "
+        "which trusts the model; a sandwich or a bootstrap does not.",
     )

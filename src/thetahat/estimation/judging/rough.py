@@ -1,22 +1,47 @@
-"""Kinks and walls in an opaque function, where numerical derivatives mean nothing: a direct search instead."""
+"""Kinks, walls and poles in an opaque function, where numerical derivatives mean nothing: a direct search instead."""
 
 import numpy as np
 
-from thetahat.arrays import Array
-from thetahat.estimation.diagnoses import boundary, nonregular
+from thetahat.arrays import Array, Mask
+from thetahat.estimation.diagnoses import boundary, nonregular, unbounded
+from thetahat.estimation.judging.curvature import Curvature
 from thetahat.estimation.judging.verdict import Verdict
 from thetahat.estimation.surfaces.surface import Surface
 from thetahat.language.model import OpaqueLikelihood
 
 _MOST_PARAMETERS = 6  # beyond this a simplex search proves nothing
 _RESTARTS = 8
+_RETREATS = 10.0 ** np.arange(-14, -3)  # as shares of a large move
 
 
 def is_smooth_at(surface: Surface, point: Array, height: float, covariance: Array) -> bool:
     """Say whether the function falls as its Hessian says, a twentieth of a standard error away."""
-    moves = 0.05 * covariance / np.sqrt(covariance.diagonal())[:, None]
+    moving = covariance.diagonal() != 0
+    moves = 0.05 * covariance[moving] / np.sqrt(covariance.diagonal()[moving])[:, None]
     drops = height - surface.values(point + np.vstack([moves, -moves])).reshape(2, -1).mean(axis=0)
     return bool((np.abs(np.log(drops / (0.5 * 0.05**2))) < 0.5).all())
+
+
+def at_a_pole(surface: Surface, point: Array) -> Verdict | None:
+    """Return the verdict if only rounding keeps the function finite here, as when a threshold meets a row.
+
+    From a pole of the density, each tenfold retreat loses as much as the last. From a maximum it loses far more.
+    """
+    # A start far from the pole can leave a unit that is much too large.
+    axes = np.vstack([np.diag(surface.scales.at(point)), np.diag(point)])
+    ways = np.vstack([axes, -axes])
+    height, *nearby = surface.values(np.vstack([point, point + 1e-7 * ways]))
+    concerned = np.zeros(len(point), dtype=bool)
+    for way in ways[height - np.array(nearby) > 1e-2]:
+        falls = -np.diff(surface.values(point + np.outer(_RETREATS, way)))
+        steady = (falls[1:] > 1e-2) & (np.abs(falls[1:] / falls[:-1] - 1) < 0.2)
+        concerned |= (way != 0) & (steady[2:] & steady[1:-1] & steady[:-2]).any()
+    if not concerned.any():
+        return None
+    values = np.where(surface.jacobian(point[None])[0] @ concerned != 0, surface.to_user(point[None])[0], np.nan)
+    verdict = Verdict.none(point, unbounded.no_maximum(surface.named(values, ~np.isnan(values)), by_hand=False))
+    verdict.values = values
+    return verdict
 
 
 def direct_search(surface: Surface, point: Array) -> Verdict | None:
@@ -78,12 +103,24 @@ def _verdict(surface: Surface, point: Array, height: float, widths: Array) -> Ve
     if not stage.by_row or not np.linalg.cond(information) < 1e10:
         return None
     jacobian, values = surface.jacobian(point[None])[0], surface.to_user(point[None])[0]
-    spread = jacobian * widths * ~walled
-    verdict = Verdict.plain(point, height, values, spread, np.linalg.inv(information))
+    curved = _along_walls(surface, point, height, walled)
+    spread = widths * ~walled
+    covariance = np.outer(spread, spread) * np.linalg.inv(information) if curved is None else curved
+    verdict = Verdict.plain(point, height, values, jacobian, covariance)
     verdict.regular &= ~jacobian[:, walled].any(axis=1)
     if walled.any():
         verdict.note("boundary", boundary.at_wall(surface.named(values, ~verdict.regular)))
     else:
         verdict.note("converged", nonregular.on_a_kink(tuple(surface.named(values)), expected=False))
-    verdict.kinked = True
+    verdict.kinked = curved is None
     return verdict
+
+
+def _along_walls(surface: Surface, point: Array, height: float, walled: Mask) -> Array | None:
+    """Return the covariance from the Hessian in the coordinates that meet no wall, if it describes them."""
+    if not walled.any():
+        return None
+    _, (gradient,), (hessian,) = surface(point[None])
+    curvature = Curvature(gradient, hessian, walled)
+    sound = curvature.least > 0 and is_smooth_at(surface, point, height, curvature.covariance)
+    return curvature.covariance if sound else None

@@ -8,7 +8,7 @@ from thetahat.arrays import Array, Indices
 from thetahat.estimation.diagnoses import not_converged, unbounded
 from thetahat.estimation.judging.curvature import regular_covariances
 from thetahat.estimation.judging.examination import Examination
-from thetahat.estimation.judging.rough import direct_search, is_smooth_at
+from thetahat.estimation.judging.rough import at_a_pole, direct_search, is_smooth_at
 from thetahat.estimation.judging.verdict import Verdict
 from thetahat.estimation.judging.walls import against_walls
 from thetahat.estimation.results import Diagnosis, Maximum
@@ -85,10 +85,11 @@ class Selection:
     def verdict(self) -> Verdict:
         surface, plan = self._surface, self._surface.plan
         spikes: list[Verdict] = []
+        most = 1 if surface.is_opaque else _MOST_EXAMINED  # numerical derivatives make each one dear
         for lane in np.flatnonzero(~self._spurious).tolist():
-            if spikes and not self._plain[lane] and (len(spikes) >= _MOST_EXAMINED or self._is_spiking(lane)):
+            if spikes and not self._plain[lane] and (len(spikes) >= most or self._is_spiking(lane)):
                 continue
-            verdict = self._judge(lane)
+            verdict = self._judge_opaque(lane) if surface.is_opaque else self._judge(lane)
             if verdict.pervasive:
                 return verdict
             if verdict.spike:
@@ -115,6 +116,14 @@ class Selection:
         return unbounded.seen_elsewhere(
             self._surface.plan, {name: limits[name] for name in spikes[0].diagnoses[0].params}
         )
+
+    def _judge_opaque(self, lane: int) -> Verdict:
+        """With no graph to show where a density is infinite, look both before and after judging moves the point."""
+        if pole := at_a_pole(self._surface, self._found.points[lane]):
+            return pole
+        verdict = self._judge(lane)
+        moved = not verdict.spike and (verdict.point != self._found.points[lane]).any()
+        return (at_a_pole(self._surface, verdict.point) if moved else None) or verdict
 
     def _judge(self, lane: int) -> Verdict:
         surface, found = self._surface, self._found

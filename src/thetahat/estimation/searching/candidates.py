@@ -123,6 +123,8 @@ class Candidates:
                 values = np.nan_to_num(
                     screen.values(screen.from_user(trials, which), which), nan=-np.inf, posinf=-np.inf
                 )
+                if not np.isfinite(values).any():  # another parameter is what makes the start impossible
+                    continue
                 start = trials[np.argmax(values)]
                 # The runners-up along a coordinate may lie under other maxima.
                 padded = np.pad(values, 1, constant_values=-np.inf)

@@ -3,7 +3,7 @@
 |d| becomes sqrt(d^2 + w^2). The maximum of the rounded likelihood tends to the true one as w falls to 0.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -75,10 +75,17 @@ def _in_loop(node: Expr) -> bool:
     return any(symbol.op is INDEX for symbol in node.symbols)
 
 
-def smooth_kinks(root: Expr, free: frozenset[Expr], written: Sequence[Expr]) -> tuple[Expr, dict[Expr, Expr]]:
+def _rounded(distance: Expr, width: Expr) -> Expr:
+    return ops.sqrt(distance**2 + width**2)
+
+
+def smooth_kinks(
+    root: Expr, free: frozenset[Expr], written: Sequence[Expr], absolute: Callable[[Expr, Expr], Expr] = _rounded
+) -> tuple[Expr, dict[Expr, Expr]]:
     """Return the rounded expression, and for each kink's width symbol the distance d from that kink.
 
     `written` are the parts of `root` that come from the user, where a comparison may hide a kink.
+    `absolute(d, width)` takes the place of |d|.
     """
     if hidden := _hidden_kinks(written, free):
         (root,) = substitute([root], hidden)
@@ -97,9 +104,9 @@ def smooth_kinks(root: Expr, free: frozenset[Expr], written: Sequence[Expr]) -> 
             args = substitute(node.args, rounded)
             if node.op is ops.absolute:
                 distances[width] = node.args[0]
-                rounded[node] = ops.sqrt(args[0] ** 2 + width**2)
+                rounded[node] = absolute(args[0], width)
             else:
                 distances[width] = node.args[0] - node.args[1]
-                gap = ops.sqrt((args[0] - args[1]) ** 2 + width**2)
+                gap = absolute(args[0] - args[1], width)
                 rounded[node] = 0.5 * (args[0] + args[1] + (gap if node.op is ops.maximum else -gap))
     return substitute([root], rounded)[0] if rounded else root, distances

@@ -68,7 +68,8 @@ class Plan:
                     f"{whole[0]} must be a whole number, which cannot be estimated by climbing. If it is a column, "
                     f"check its name; otherwise give it a value, or compare fits with fixed={{{whole[0]!r}: ...}}."
                 )
-        self.smoothed, self.kinks = smooth_kinks(self.loglik, self.unknown, _written(self.terms))
+        self.written = _written(self.terms)
+        self.smoothed, self.kinks = smooth_kinks(self.loglik, self.unknown, self.written)
         self.slacks, self.walls = slacks_of(self.terms, self.laws, constraints, self.unknown)
         self.constrained = frozenset(p for slack in self.slacks for p in slack.form.terms)
 
