@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Protocol, Any, Literal, TypeAlias
 
 from thetahat.arrays import Array
 from thetahat.distributions.base import Distribution
@@ -149,6 +149,13 @@ class Source:
     part: int | None = None
 
 
+class Expansion(Protocol):
+    def __call__(self, values: Array) -> Array: ...
+
+    def unsettled(self) -> "Expansion":
+        """Return the same expansion, with its knots or centre left for the next values to settle."""
+
+
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Columns that the graph cannot express, such as a spline's: `compute` maps `of` to an (n, k) array.
@@ -158,7 +165,7 @@ class Basis:
 
     symbols: tuple[Expr, ...]
     of: Expr
-    compute: Callable[[Array], Array]
+    compute: Expansion
 
 
 @dataclass(frozen=True, eq=False)

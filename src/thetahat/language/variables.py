@@ -167,6 +167,9 @@ class Transform:
     def __call__(self, values: Array) -> Array:
         return np.array(list(self.columns(values).values())).T
 
+    def unsettled(self) -> "Transform":
+        return Transform(self.name, self.source, self.options)
+
 
 def _transformed(name: str, node: Node, scope: Scope) -> dict[str, Expr]:
     evaluator, columns = scope.evaluator, scope.columns

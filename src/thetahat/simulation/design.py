@@ -37,7 +37,7 @@ class Design:
     def outcomes(self, drawn: Sample) -> dict[str, Column]:
         """Return the drawn columns by name. Classes keep all their levels, whether or not they occur."""
         return {
-            name: Column(drawn.columns[symbol], self.model.sources[symbol].levels, own_order=True)
+            name: Column(drawn.columns[symbol], levels := self.model.sources[symbol].levels, levels is not None)
             for name, symbol in drawn_columns(self.model).items()
         }
 
@@ -61,7 +61,7 @@ class Design:
         if covariates.rows is not None:  # it leaves out those of weight 0
             drawn = drawn.take(covariates.rows)
         for name, outcome in self.outcomes(drawn).items():
-            columns |= derived_columns(model, columns, name, outcome.values, outcome.levels)
+            columns |= derived_columns(model, columns, name, outcome.values, outcome.levels, anew=True)
         return replace(covariates, columns=columns, replicates=drawn.replicates)
 
 

@@ -1,6 +1,7 @@
 """New outcomes from the law that a model's `~` statements state."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -9,7 +10,7 @@ import numpy as np
 from thetahat.arrays import Array
 from thetahat.distributions.base import Distribution
 from thetahat.distributions.censoring import Censored
-from thetahat.errors import ModelError
+from thetahat.errors import DataError, ModelError
 from thetahat.graph import ZERO, Expr, Values, column, evaluate, ops, truths
 from thetahat.inference.inversion import solved
 from thetahat.inference.joint import law_key, margins_of, stated_terms
@@ -89,9 +90,12 @@ def drawn_columns(model: Model) -> dict[str, Expr]:
 
 
 def derived_columns(
-    model: Model, columns: Mapping[Expr, Array], name: str, values: Array, levels: Levels | None
+    model: Model, columns: Mapping[Expr, Array], name: str, values: Array, levels: Levels | None, *, anew: bool = False
 ) -> dict[Expr, Array]:
-    """Return each of the model's columns that is made from `name`, given its `values` coded by `levels`."""
+    """Return each of the model's columns that is made from `name`, given its `values` coded by `levels`.
+
+    Centres and knots are the model's own, or are settled `anew` by each replicate, as its own fit would.
+    """
     found = {
         symbol: _recoded(values, levels, source.levels)
         for symbol, source in model.sources.items()
@@ -102,7 +106,12 @@ def derived_columns(
             (inputs,) = evaluate([basis.of], {**columns, **found})
             finite = np.isfinite(inputs)
             parts = np.full((len(basis.symbols), *inputs.shape), np.nan)
-            parts[:, finite] = basis.compute(inputs[finite]).T
+            for which in np.ndindex(inputs.shape[:-1]) if anew else ():
+                rows = finite[which]
+                with suppress(DataError):  # its columns stay missing, so the replicate is refused
+                    parts[:, *which][:, rows] = basis.compute.unsettled()(inputs[which][rows]).T
+            if not anew:
+                parts[:, finite] = basis.compute(inputs[finite]).T
             found.update(zip(basis.symbols, parts))
     return found
 

@@ -9,9 +9,11 @@ from thetahat.arrays import Array, Indices
 from thetahat.data.memory import frame_table
 from thetahat.errors import DataError
 from thetahat.estimation.results import STATUSES, Status
-from thetahat.estimation.run import Run, Settings
+from thetahat.estimation.run import Run, Settings, Step
 from thetahat.estimation.stages.sequence import estimate, symbols_in
+from thetahat.estimation.structure.plan import plan_of
 from thetahat.graph import COLUMN, Expr
+from thetahat.inference.links import is_likelihood
 from thetahat.language.checks import check_stage, passes_screens
 from thetahat.language.model import Equations, Likelihood, Model, OpaqueLikelihood
 from thetahat.language.needs import unmet_needs
@@ -93,12 +95,15 @@ class Estimator:
                 return replace(Replicates.blank(1, len(self.model.parameters)), refusal=str(error))
             halves = np.array_split(np.arange(sample.replicates), 2)
             return Replicates.joined(self._among(sample, half) for half in halves)
-        codes = np.frombuffer(bytearray(map(_CODES.__getitem__, run.statuses)), np.int8)
+        codes = np.fromiter(map(_CODES.__getitem__, run.statuses), np.int8, sample.replicates)
         values = np.where((codes == _CODES["failed"])[:, None], np.nan, run.values)
         found = Replicates(values, np.where(np.isfinite(values), self.errors(run), np.nan), codes)
         if sample.replicates > 1:
             # A fit of its own searches more widely, and is not troubled by the rows that were not drawn.
-            for place in np.flatnonzero(codes == _CODES["failed"])[:, None]:
+            doubtful = codes == _CODES["failed"]
+            if not all(map(_has_one_peak, run.steps)):
+                doubtful |= (codes == _CODES["unidentified"]) | (codes == _CODES["nonexistent"])
+            for place in np.flatnonzero(doubtful)[:, None]:
                 found.put(place, self._among(sample, place))
         return found
 
@@ -132,6 +137,10 @@ class Estimator:
             plugin = replace(plugin, values=plugin.values[chosen], points=plugin.points[chosen])
             settings = replace(settings, plugin=plugin)
         return replace(self, settings=settings).on_valid(sample.among(chosen))
+
+
+def _has_one_peak(step: Step) -> bool:
+    return not (is_likelihood(step) and step.task.free) or plan_of(step.task).single_peak
 
 
 def lone(sample: Sample, which: int) -> Sample:

@@ -226,6 +226,16 @@ def no_maximum(limits: dict[str, float], by_hand: bool) -> Diagnosis:
     )
 
 
+def at_the_end(names: Sequence[str]) -> Diagnosis:
+    return Diagnosis(
+        "unbounded",
+        tuple(names),
+        f"No maximum exists: the likelihood rises without limit as the end of the support (set by {listed(names)}) "
+        "nears an observation, where the density is infinite, and no regular local maximum was found. Fix or "
+        "bound the shape, or use more data.",
+    )
+
+
 def only_spurious(plan: Plan) -> Diagnosis:
     names = tuple(p.name for p in plan.free if any(p in width.symbols for _, width, _ in _collapsible(plan)))
     return Diagnosis(

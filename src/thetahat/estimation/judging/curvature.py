@@ -67,6 +67,14 @@ class Curvature:
         return whole
 
     @property
+    def flat_directions(self) -> Array:
+        """Return as columns the directions in which there is no curvature at all."""
+        vectors = self._vectors[:, np.abs(self._values) < 1e-13]
+        directions = np.zeros((self._size, vectors.shape[1]))
+        directions[self.free] = vectors * (np.abs(vectors) > 1e-6) / np.sqrt(self._outer.diagonal())[:, None]
+        return directions
+
+    @property
     def decrement(self) -> float:
         with np.errstate(all="ignore"):
             return float(self._gradient @ self._covariance @ self._gradient)

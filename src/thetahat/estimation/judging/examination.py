@@ -130,15 +130,16 @@ class Examination:
                 running = unbounded.in_logs(surface) & (np.abs(outward) > 3 * surface.scales.units)
             stride = outward * running / np.abs(outward * running).max()
             back = surface.climb(point - np.outer([8, 4], stride), frozen=running, iterations=60)
-            verdict = self._unbounded(back.points[0], back.points[1], running)
-            # The slope is about the number of rows that are fitted exactly.
-            verdict.pervasive = bool(np.diff(back.values)[0] / 4 > 0.45 * surface.count)
-            return verdict
+            if np.isfinite(back.values).all():
+                verdict = self._unbounded(back.points[0], back.points[1], running)
+                # The slope is about the number of rows that are fitted exactly, once the others have settled.
+                steep = np.diff(back.values)[0] / 4 > 0.45 * surface.count
+                verdict.pervasive = bool(steep and back.converged.all())
+                return verdict
         task = surface.task.replicate(surface.replicate)
-        if not peak.converged[0] and (
-            ends := unbounded.at_a_singular_end(task, surface.to_user(peak.points))
-        ):
-            return Verdict.none(point, unbounded.no_maximum(dict.fromkeys(ends, np.nan), by_hand=False))
+        ends = [] if peak.converged[0] else unbounded.at_a_singular_end(task, surface.to_user(peak.points))
+        if ends or running.any():
+            return Verdict.none(point, unbounded.at_the_end(ends) if ends else unbounded.no_maximum({}, False))
         return None
 
     def _unbounded(self, near: Array, far: Array, leading: Mask) -> Verdict:
@@ -149,7 +150,11 @@ class Examination:
             far, unbounded.no_maximum(surface.named(values, concerned), not surface.plan.stated)
         )
         wandered = np.abs(values) > 1e12 * (np.abs(surface.to_user(self._origin[None])[0]) + 1)
-        verdict.values = np.where(wandered & ~concerned, np.nan, values)
+        _, (gradient,), (hessian,) = surface(far[None])
+        flats = Curvature(gradient, hessian, leading).flat_directions
+        jacobian = surface.jacobian(far[None])[0]
+        flats = np.abs(jacobian @ flats) > 1e-6 * (np.abs(jacobian) @ np.abs(flats))
+        verdict.values = np.where((wandered | flats.any(axis=1)) & ~concerned, np.nan, values)
         return verdict
 
     def _failure(self, doubtful: Mask, at_wall: bool) -> Verdict:

@@ -38,9 +38,11 @@ class Candidates:
             self._rng = np.random.default_rng(self._task.seed)
         return self._rng
 
-    def _guess(self, views: Array, vary: Mask, given: Mapping[Expr, Array]) -> tuple[Array, Indices]:
-        count = self._task.sample.replicates
-        replicates = np.repeat(np.arange(count), len(views))
+    def _guess(
+        self, views: Array, vary: Mask, given: Mapping[Expr, Array], among: Indices | None = None
+    ) -> tuple[Array, Indices]:
+        among = np.arange(self._task.sample.replicates) if among is None else among
+        count, replicates = len(among), np.repeat(among, len(views))
         if count > 1:
             views, vary = np.tile(views, (count, 1)), np.tile(vary, count)
         guesser = Guesser(
@@ -54,17 +56,17 @@ class Candidates:
         """Return the best single guess for each replicate, keeping the values that are `given`."""
         return self._guess(np.ones((1, self._task.sample.size)), np.zeros(1, dtype=bool), given)
 
-    def varied(self, count: int, screen: Surface) -> tuple[Array, Indices]:
-        """Return about `count` diverse starts for each replicate; `screen` ranks random ones cheaply."""
+    def varied(self, count: int, screen: Surface, among: Indices | None = None) -> tuple[Array, Indices]:
+        """Return about `count` diverse starts for each replicate, or those `among`; `screen` ranks random ones."""
         if self._surface.is_opaque:
             return self._by_magnitudes(max(count // 8, 1), screen)
         views = self._partial_views(count // 2 if self.drew else count)
-        starts, replicates = self._guess(views, np.ones(len(views), dtype=bool), {})
+        starts, replicates = self._guess(views, np.ones(len(views), dtype=bool), {}, among)
         if not self.drew:
             return starts, replicates
-        size, total = self._task.sample.size, self._task.sample.replicates
+        size, total = self._task.sample.size, len(starts) // len(views)
         draws = max(count, min(count * _MOST_DRAWS // 24, count * _SCREEN_CELLS // (24 * size)) // total)
-        drawn, owners = self._guess(np.ones((draws, size)), np.ones(draws, dtype=bool), {})
+        drawn, owners = self._guess(np.ones((draws, size)), np.ones(draws, dtype=bool), {}, among)
         values = np.nan_to_num(screen.values(drawn, owners), nan=-np.inf, posinf=-np.inf).reshape(
             total, draws
         )

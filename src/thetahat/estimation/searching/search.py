@@ -13,6 +13,7 @@ from thetahat.estimation.surfaces.surface import Surface
 from thetahat.solver.trust_region import Solution
 
 _STARTS = 24
+_WIDER = 4  # times as many more are tried where those end in several places
 _EXPLORED_ROWS = 2048
 _RUNG = 32  # each subsample has about this share of the next one's rows
 _CONTENDING = 25.0  # a maximum this far below the best on a subsample will not overtake it on more rows
@@ -70,13 +71,15 @@ def search(surface: Surface) -> Search:
     rungs = [surface] if batched else _rungs(surface, candidates, single)
     if not single:
         starts, replicates = _joined(
-            (starts, replicates), candidates.varied(_start_count(rungs[0]), rungs[0])
+            (starts, replicates), candidates.varied(_start_count(rungs[0], screening=batched), rungs[0])
         )
     found = _explore(rungs[0], starts, replicates, origins[0], candidates.drew)
-    if not batched and (
-        not np.isfinite(found.values).any() if single else _is_rugged(rungs[0], found, origins[0])
-    ):
-        more, owners = candidates.varied((1 if single else 4) * _start_count(rungs[0]), rungs[0])
+    if batched:
+        # With one parameter the first starts already cover the line.
+        if not single and not surface.is_opaque and len(task.free) > 1:
+            found, replicates = _widened(surface, candidates, found, replicates, origins)
+    elif not np.isfinite(found.values).any() if single else _rugged(rungs[0], found, replicates, origins)[0]:
+        more, owners = candidates.varied((1 if single else _WIDER) * _start_count(rungs[0]), rungs[0])
         uncalibrated = not np.isfinite(found.values).any()
         found = found.joined(
             _explore(rungs[0], more, owners if uncalibrated else None, origins[0], candidates.drew)
@@ -98,10 +101,21 @@ def search(surface: Surface) -> Search:
     )
 
 
-def _start_count(surface: Surface) -> int:
-    sample = surface.task.sample
-    dear = not surface.is_opaque and surface.plan.sums.cost * sample.size > _DEAR
-    return _STARTS // (3 if dear else 2 if sample.replicates > 1 else 1)
+def _start_count(surface: Surface, *, screening: bool = False) -> int:
+    dear = not surface.is_opaque and surface.plan.sums.cost * surface.task.sample.size > _DEAR
+    return _STARTS // (3 if dear else 2 if screening else 1)
+
+
+def _widened(
+    surface: Surface, candidates: Candidates, found: Solution, replicates: Indices, origins: Array
+) -> tuple[Solution, Indices]:
+    """Search the rugged replicates as widely as their own fits would, a few at a time to bound the memory."""
+    rugged = np.flatnonzero(_rugged(surface, found, replicates, origins))
+    group = max(1, len(origins) // (2 * _WIDER))
+    for first in range(0, len(rugged), group):
+        starts, owners = candidates.varied(_WIDER * _start_count(surface), surface, rugged[first : first + group])
+        found, replicates = found.joined(surface.climb(starts, owners)), np.concatenate([replicates, owners])
+    return found, replicates
 
 
 def _joined(*parts: tuple[Array, Indices]) -> tuple[Array, Indices]:
@@ -155,14 +169,15 @@ def _explore(
     return found
 
 
-def _is_rugged(surface: Surface, found: Solution, origin: Array) -> bool:
-    """Say whether a wider search might find a higher maximum."""
-    ends = distinct(heights_off_spikes(found, surface, origin))
-    if not len(ends):
-        return True
-    below = found.values[ends[0]] - found.values
-    rivals = found.converged[ends[1:]] & (below[ends[1:]] < _CONTENDING)
-    return bool(rivals.any() or np.mean(np.abs(below) < 1e-3) < 0.25)
+def _rugged(surface: Surface, found: Solution, replicates: Indices, origins: Array) -> Mask:
+    """Mark the replicates in which a wider search might find a higher maximum."""
+    heights, count = heights_off_spikes(found, surface, origins[replicates]), surface.task.sample.replicates
+    best = np.full(count, -np.inf)
+    np.maximum.at(best, replicates, heights)
+    below = best[replicates] - heights
+    rivals = found.converged & (below > 1e-7 + 1e-12 * np.abs(heights)) & (below < _CONTENDING)
+    agreeing = np.bincount(replicates, below < 1e-3) / np.bincount(replicates)
+    return np.asarray((np.bincount(replicates, rivals) > 0) | (agreeing < 0.25))
 
 
 def contenders_of(surface: Surface, found: Solution, origin: Array) -> Array:
