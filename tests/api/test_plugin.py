@@ -72,3 +72,21 @@ def test_a_plugin_on_a_boundary_passes_that_on():
         fit = th.fit(SIGNAL, ON, plugin=first)
     assert fit.status == "boundary" and fit.se.isna().all()
     assert fit.params["s"] == pytest.approx(ON.mean())
+
+
+def test_the_same_rows_are_recognised_in_another_order_and_under_another_name(rng):
+    x, z = rng.normal(size=(2, 40))
+    first = th.fit("x ~ Normal(m + b*z, s)", {"x": x, "z": z})
+    for model, table in (
+        ("x ~ Normal(m, t)", {"x": x[::-1], "z": z[::-1]}),
+        ("u ~ Normal(m + v, t)", {"u": x[::-1], "v": z[::-1]}),
+    ):
+        with pytest.raises(th.ModelError, match="these very data"):
+            th.fit(model, table, plugin=first)
+
+
+def test_equal_tallies_in_another_sample_are_no_sign_of_the_same_data(rng):
+    dose, hit = np.arange(40.0), np.arange(40) % 2
+    for model in ("hit ~ Bernoulli(logistic(a))", "hit ~ Bernoulli(logistic(a + b*dose))"):
+        first, other = th.fit(model, {"dose": dose, "hit": hit}), {"dose": dose, "hit": rng.permutation(hit)}
+        assert th.fit("hit ~ Bernoulli(logistic(a + c))", other, plugin=first).status == "converged"

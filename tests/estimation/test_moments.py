@@ -93,3 +93,27 @@ def test_a_statistic_sees_frequencies_as_repeated_rows():
     assert point_estimate(stage, weights="w") == pytest.approx(np.percentile(X.repeat(W), 30))
     with pytest.raises(th.ModelError, match="sampling_weights"):
         point_estimate(stage, sampling_weights="w")
+
+
+@pytest.mark.parametrize(
+    "last", ["m := mean(where(seen == 1, y / p, 0))", "mean(where(seen, y / p, 0) - m) == 0"]
+)
+def test_a_branch_that_is_not_taken_needs_no_value(rng, last):
+    seen, y = rng.random(200) < 0.6, rng.normal(size=200)
+    fit = th.fit(["seen ~ Bernoulli(p)", last], {"seen": seen, "y": np.where(seen, y, np.nan)})
+    assert fit.params["m"] == pytest.approx(y[seen].mean())
+    assert fit.se["m"] == pytest.approx(y[seen].std() / np.sqrt(seen.sum()))
+    with pytest.raises(th.DataError, match="missing in 1 of"):
+        th.fit(["seen ~ Bernoulli(p)", last], {"seen": [1, 1, 0, 0], "y": [1, np.nan, np.nan, 2]})
+
+
+def test_an_error_of_zero_comes_with_a_caveat():
+    fit = th.fit("m := median(k)", np.repeat([0, 1, 2], [10, 80, 10]))
+    assert fit.se["m"] == 0
+    assert "does not make it exact" in fit.diagnoses[0].message
+
+
+def test_a_step_function_as_an_equation_is_not_called_unidentified(quiet_fit):
+    fit = quiet_fit("mean((x <= m) - 0.5) == 0", {"x": [-2, -1, 1, 2]})
+    assert fit.status == "failed"
+    assert "median(...)" in fit.diagnoses[0].message

@@ -151,6 +151,6 @@ def test_the_optimiser_changes_no_digit(name, monkeypatch):
     arrays = np.random.default_rng(2).lognormal(size=(2, 500)) * np.resize([1, 1, -1], 500)
     found = []
     for optimise in (False, True):
-        monkeypatch.setattr(jit.Source, "code", lambda s, _, o=optimise: jit.Code(s._text, s._names, o))
+        monkeypatch.setattr(jit.Source, "code_for", lambda s, _, o=optimise: jit.Code(s._text, s._names, o))
         found.append(compiled(expr, *arrays))
     np.testing.assert_array_equal(*found)

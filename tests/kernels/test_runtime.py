@@ -36,7 +36,9 @@ def bind_new(factor, size=300_000):
 
 def test_graphs_of_one_shape_share_their_code():
     def build(y, a):
-        return Sums(ops.sum_over(y, lambda j: ops.exp(a * j)), [a], [], [])._compiled.kernel.source.code(0)
+        return Sums(ops.sum_over(y, lambda j: ops.exp(a * j)), [a], [], [])._compiled.kernel.source.code_for(
+            0
+        )
 
     assert build(Y, A) is build(column("other"), parameter("name"))
 
@@ -74,11 +76,11 @@ def test_threads_compile_and_run_at_once():
 
 def test_a_kernel_is_optimised_once_its_work_repays_that():
     source = Sums(77 * ops.exp(A * Y), [A], [], [])._compiled.kernel.source
-    quick = source.code(1e6)
-    assert source.code(1e6) is quick
-    optimised = [source.code(1e6) for _ in range(100)][-1]
+    quick = source.code_for(1e6)
+    assert source.code_for(1e6) is quick
+    optimised = [source.code_for(1e6) for _ in range(100)][-1]
     assert optimised is not quick
-    assert source.code(0) is optimised
+    assert source.code_for(0) is optimised
 
 
 @pytest.mark.parametrize(("threads", "warmed"), [("2", True), ("1", False), ("many", False)])

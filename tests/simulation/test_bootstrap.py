@@ -204,3 +204,9 @@ def test_firth_replicates_that_lack_a_level_are_unidentified_even_alone_in_a_blo
         with pytest.warns(th.FitWarning, match="no finite estimate"):
             counts = fit.bootstrap(10).counts
         assert counts["unidentified"] > 0 == counts["failed"]
+
+
+def test_too_few_replicates_for_the_level_are_warned_of():
+    boot = th.fit("m := mean(x)", np.arange(9.0)).bootstrap(20)
+    with pytest.warns(th.FitWarning, match="at least 200"):
+        boot.conf_int(0.99)

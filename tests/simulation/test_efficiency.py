@@ -114,3 +114,10 @@ def test_a_map_is_tidy_and_ordered():
 def test_what_has_no_such_variance_is_refused(model, params, estimator, reason):
     with pytest.raises(th.ModelError, match=reason):
         th.efficiency(model, params, estimator and {"other": estimator})
+
+
+@pytest.mark.parametrize(("df", "variance"), [(4, np.inf), (4.1, 15.5), (4.2, 8)])
+def test_a_slowly_converging_variance_is_not_taken_for_an_infinite_one(df, variance):
+    moments = {"moments": f"s := sqrt(mean(x^2) * {(df - 2) / df})"}
+    table = th.efficiency(f"x ~ StudentT({df}, 0, s)", {"s": 1}, moments)
+    assert table.loc["s", "moments"] == pytest.approx(variance, rel=1e-5)

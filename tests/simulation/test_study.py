@@ -6,7 +6,7 @@ from scipy import special, stats
 import thetahat as th
 from thetahat.data import as_table
 from thetahat.estimation.results import STATUSES
-from thetahat.simulation.design import read_design
+from thetahat.simulation.design import Design, read_design
 
 X = pd.DataFrame({"x": np.linspace(-1, 1, 40), "g": np.arange(40) // 4, "w": np.arange(40) % 3})
 
@@ -184,3 +184,47 @@ def test_columns_that_are_aliased_in_every_sample_leave_the_rest_estimated():
     assert (study.statuses.twice == "unidentified").all()
     assert study.estimates.twice[["b", "c"]].isna().all(axis=None)
     np.testing.assert_allclose(study.se.twice[["a", "s"]], study.se.once[["a", "s"]], rtol=1e-6)
+
+
+def test_a_transform_of_a_drawn_column_is_settled_by_each_sample():
+    estimators = {"scaled": "y ~ Normal(linear(scale(x)), s)", "mean": "m := mean(y)"}
+    estimators["spline"] = "y ~ Normal(linear(bs(x, df=4)), s)"
+    study = th.study(
+        "x ~ Normal(0, 1); y ~ Normal(b*x, 1)", {"b": 2}, n=30, reps=50, estimators=estimators, seed=1
+    )
+    np.testing.assert_allclose(
+        study.estimates["scaled", "Intercept"], study.estimates["mean", "m"], atol=1e-9
+    )
+    assert (study.statuses == "converged").all(axis=None)
+
+
+def test_a_statistic_of_the_frame_sees_numbers():
+    estimators = {"frame": th.Statistic(lambda d: {"m": d["y"].mean()}), "formula": "m := mean(y)"}
+    found = th.study("y ~ Normal(m, 1)", {"m": 2}, n=30, reps=5, estimators=estimators, seed=1).estimates
+    np.testing.assert_allclose(found["frame", "m"], found["formula", "m"])
+
+
+def test_a_study_in_which_nothing_converges_says_why():
+    study = th.study(
+        "y ~ Normal(b*x, 1)", {"b": 2}, data=X, reps=3, estimators={"slip": "y ~ Normal(b*xx, 1)"}
+    )
+    assert any("no replicate converged" in note and "xx" in note for note in study.notes)
+
+
+def test_a_rugged_replicate_is_searched_as_widely_as_its_own_fit(quiet_fit, monkeypatch):
+    samples, draw = [], Design.draw
+    monkeypatch.setattr(Design, "draw", lambda *args: samples.append(draw(*args)) or samples[-1])
+    model = "y ~ Mixture([Normal(m1, s1), Normal(m2, s2)], [w, 1 - w]); m1 < m2"
+    found = th.study(model, {"m1": 0, "m2": 2, "s1": 1, "s2": 1, "w": 0.4}, n=200, reps=30, seed=3).estimates
+    gaps = []
+    for y, (m1, s1, m2, s2, w) in zip(*samples[0].columns.values(), found.to_numpy()):
+        height = np.log(w * stats.norm.pdf(y, m1, s1) + (1 - w) * stats.norm.pdf(y, m2, s2)).sum()
+        gaps.append(quiet_fit(model, y).loglik - height)
+    # Either search may miss a component of a few rows, but neither should be the weaker.
+    assert stats.binomtest(int((np.array(gaps) > 1e-4).sum()), int((np.abs(gaps) > 1e-4).sum())).pvalue > 0.05
+
+
+def test_simulated_noise_is_not_numpys_own_stream_for_that_seed():
+    x = np.random.default_rng(1).normal(size=400)
+    drawn = th.simulate("y ~ Normal(b*x, 1)", {"b": 0}, data={"x": x}, seed=1)
+    assert abs(np.corrcoef(x, drawn["y"])[0, 1]) < 0.2

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -141,15 +142,24 @@ def _bind(model: Model, table: Table, options: Options) -> Sample:
 
 
 def _with_gaps_explained(result: Result) -> Result:
-    run = result.run
-    if not (gaps := run.regular[0] & np.isnan(result.covariance.diagonal())).any():
-        return result
-    names = tuple(name for name, gap in zip(result.names, gaps) if gap)
-    other = "sandwich" if result.kind in ("murphy-topel", "opg", "expected") else "bootstrap"
-    advice = "" if result.kind == other else f' Try cov="{other}".'
-    message = f'cov="{result.kind}" gives no finite, positive variance for {listing(names)}.{advice}'
-    diagnoses = {0: (*result.diagnoses, Diagnosis("nonregular", names, message))}
-    return replace(result, run=replace(run, diagnoses=diagnoses))
+    run, variances, notes = result.run, result.covariance.diagonal(), []
+    estimated = run.regular[0] & (np.arange(len(variances)) >= len(result.model.given))
+    gaps, zeros = (
+        tuple(compress(result.names, marks))
+        for marks in (run.regular[0] & np.isnan(variances), estimated & (variances == 0))
+    )
+    if gaps:
+        other = "sandwich" if result.kind in ("murphy-topel", "opg", "expected") else "bootstrap"
+        advice = "" if result.kind == other else f' Try cov="{other}".'
+        message = f'cov="{result.kind}" gives no finite, positive variance for {listing(gaps)}.{advice}'
+        notes.append(Diagnosis("nonregular", gaps, message))
+    if zeros:
+        message = (
+            f"The standard error of {listing(zeros)} is 0, since no row of this sample can move the estimate, as "
+            "with equal values or a median among ties. That does not make it exact: another sample may differ."
+        )
+        notes.append(Diagnosis("nonregular", zeros, message))
+    return replace(result, run=replace(run, diagnoses={0: (*result.diagnoses, *notes)})) if notes else result
 
 
 def _named(options: Options) -> dict[str, str]:

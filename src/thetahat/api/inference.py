@@ -45,6 +45,10 @@ _TITLES = {
 
 def conf_int(result: Result, level: float, method: str, params: str | Sequence[str] | None) -> pd.DataFrame:
     """The method is the columns' name, so that it prints; `attrs["remarks"]` has more, by parameter."""
+    if method in ("bca", "percentile"):
+        raise ModelError(
+            f'That interval is a bootstrap\'s: write fit.bootstrap().conf_int(method="{method}").'
+        )
     level, method = read_share("level", level), one_of("method", method, ("wald", "profile", "bootstrap"))
     if level <= _LIKELY_ALPHA:
         _warn([f"level={level:g} asks for a {_percent(level)} interval. Did you mean level={1 - level:g}?"])

@@ -1,6 +1,7 @@
 """Estimates from an independent sample, to be plugged into a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from thetahat.api.fit import Fit
 from thetahat.arrays import Array
 from thetahat.data import Table
+from thetahat.data.digests import has_same_rows
 from thetahat.errors import DataError, ModelError
 from thetahat.estimation.run import Plugin
 from thetahat.estimation.stages.sequence import symbols_in
@@ -15,6 +17,7 @@ from thetahat.inference.result import Result
 from thetahat.language.model import Model
 from thetahat.language.reading import mentioned_names
 from thetahat.messages import listing
+from thetahat.partitions import PartitionedTable
 
 
 class Estimate:
@@ -90,17 +93,9 @@ def refuse_near_misses(model: Model) -> None:
 
 
 def _refuse_same_data(first: Result, spec: object, table: Table) -> None:
-    if first.table.size + first.dropped != table.size or not set(first.table.names) <= set(table.names):
-        return
-    theirs = table.select(first.table.names)
-    if first.dropped:
-        from thetahat.api.fitting import complete_rows
-
-        try:
-            theirs = complete_rows(first.model, theirs, first.options)
-        except DataError:  # the first model cannot read these columns, so they are not its own
-            return
-    if all(theirs.digest(name) == first.table.digest(name) for name in first.table.names):
+    if first.table.size + first.dropped == table.size and _holds_its_data(
+        first, table, mentioned_names(spec)
+    ):
         stages = [
             repr(stage) if isinstance(stage, str) else getattr(stage, "__name__", "...")
             for each in (first.spec, spec)
@@ -110,3 +105,22 @@ def _refuse_same_data(first: Result, spec: object, table: Table) -> None:
             "The plug-in was fitted to these very data, so its errors are not independent of this fit's. "
             f"Fit both as stages, which accounts for that:\n    th.fit([{', '.join(stages)}], data)"
         )
+
+
+def _holds_its_data(first: Result, table: Table, mentioned: Sequence[str]) -> bool:
+    """Say whether `table` has the rows of the first fit; in memory, in any order and under any names."""
+    own = first.table
+    if set(own.names) <= set(table.names):
+        from thetahat.api.fitting import complete_rows
+
+        theirs = table.select(own.names)
+        with suppress(DataError):  # the first model cannot read these columns, so they are not its own
+            theirs = complete_rows(first.model, theirs, first.options) if first.dropped else theirs
+        if all(theirs.digest(name) == own.digest(name) for name in own.names):
+            return True
+        if first.dropped:
+            table = theirs
+    if isinstance(own, PartitionedTable) or isinstance(table, PartitionedTable) or table.size != own.size:
+        return False
+    candidates = [name for name in dict.fromkeys([*own.names, *mentioned]) if name in table.names]
+    return has_same_rows([own.column(name) for name in own.names], map(table.column, candidates))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 
 from thetahat.api.options import one_of, read_share
 from thetahat.arrays import Array
+from thetahat.errors import FitWarning
 from thetahat.estimation.results import STATUSES, Status
 from thetahat.report.tables import printable, text_table
 from thetahat.simulation.bootstrap import Resampled
@@ -76,9 +78,17 @@ class Bootstrap:
         self, level: float = 0.95, method: Literal["percentile", "bca"] = "percentile"
     ) -> pd.DataFrame:
         """Return the `lower` and `upper` ends of percentile, or bias-corrected and accelerated, intervals."""
+        level, method = read_share("level", level), one_of("method", method, ("percentile", "bca"))
+        if (reps := len(self._found.finite)) + 1 < (needed := round(2 / (1 - level))):
+            message = f"{reps:,} replicates cannot reach the tails of this interval, so it is too short."
+            warnings.warn(
+                f"{message} Use at least {needed:,}, and better ten times that.", FitWarning, stacklevel=2
+            )
+        return self._interval(level, method)
+
+    def _interval(self, level: float, method: Literal["percentile", "bca"]) -> pd.DataFrame:
         import pandas as pd
 
-        level, method = read_share("level", level), one_of("method", method, ("percentile", "bca"))
         title = f"{100 * level:.10g}% bootstrap, {'BCa' if method == 'bca' else method}"
         columns = pd.Index(["lower", "upper"], name=title)
         return pd.DataFrame(self._found.interval(level, method), self._names(), columns)
@@ -92,7 +102,7 @@ class Bootstrap:
         with np.errstate(invalid="ignore"):
             bias = found.replicates.values.sum(axis=0, where=found.finite) / finite - found.run.values[0]
         frame = pd.DataFrame({"estimate": found.run.values[0], "bias": bias, "se": self.se}, self._names())
-        return frame.join(self.conf_int().rename_axis(columns=None)).assign(finite=finite)
+        return frame.join(self._interval(0.95, "percentile").rename_axis(columns=None)).assign(finite=finite)
 
     def plot(self) -> Figure:
         """Return a figure of each parameter's replicates, with the estimate and the percentile interval."""
@@ -175,6 +185,8 @@ class Study:
                     f"{name}: mean_se and coverage are over the replicates with a standard error, as few as "
                     f"{with_se.min():,}."
                 )
+            if found.diagnosis and not found.counts["converged"]:
+                notes.append(f"{name}: no replicate converged. In the first: {found.diagnosis}")
             if found.refusal:
                 notes.append(f"{name}: some samples were refused. In the first: {found.refusal}")
         return notes

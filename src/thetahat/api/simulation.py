@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import warnings
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_REPS = 100_000_000
+_STREAM = 0x73696D  # or the noise would repeat covariates that were drawn from NumPy with the same seed
 _ESTIMATOR_OPTIONS = ("model", "start", "fixed", "cov", "penalty", "cluster", "sampling_weights")
 
 
@@ -52,6 +54,10 @@ def simulate(
 
 def simulate_fit(result: Result, data: Any, n: int | None, seed: int | None) -> pd.DataFrame:
     model, table, weights = law_of(result.model), result.table, result.options.weights
+    if isinstance(data, numbers.Real):
+        raise ModelError(
+            f"The first argument is a table of covariates. For a number of rows, write n={data}."
+        )
     drawn, parameters = drawn_columns(model), fitted_parameters(result.run)
     if n is not None:
         table = _covariates(n, data, [])
@@ -70,6 +76,10 @@ def simulate_fit(result: Result, data: Any, n: int | None, seed: int | None) -> 
 
 
 def bootstrap(result: Result, reps: int, kind: str, seed: int | None, executor: Executor | None) -> Bootstrap:
+    if isinstance(kind, str) and kind.startswith("cluster"):
+        raise ModelError(
+            'To resample clusters, pass cluster= to th.fit; kind="rows" then draws whole clusters.'
+        )
     scheme: Scheme = one_of("kind", kind, get_args(Scheme))
     reps, seed = (
         read_count("reps", reps, 2, _MOST_REPS),
@@ -175,7 +185,7 @@ def _executor(executor: Executor | None) -> Executor | None:
 def _simulated(design: Design, table: Table, data: Any, seed: int | None) -> pd.DataFrame:
     import pandas as pd
 
-    outcomes = design.outcomes(design.draw(np.random.default_rng(_seed(seed)), 1))
+    outcomes = design.outcomes(design.draw(np.random.default_rng([_seed(seed), _STREAM]), 1))
     if isinstance(data, pd.DataFrame) or hasattr(data, "to_pandas"):
         frame: pd.DataFrame = data.copy() if isinstance(data, pd.DataFrame) else data.to_pandas()
     else:

@@ -246,7 +246,10 @@ class Family(Distribution):
 
     def draw(self, rng: np.random.Generator, values: Values, shape: Shape) -> tuple[Array, ...]:
         refuse_invalid(self.requirements(), values)
-        y = self.sample(rng, shape, lambda expr: evaluate([expr], values)[0])
+        try:
+            y = self.sample(rng, shape, lambda expr: evaluate([expr], values)[0])
+        except ValueError as error:
+            raise ModelError(f"Cannot draw from {self.name} at these values: {error}.") from error
         if y is None:
             y = self.quantile(derived.uniforms(rng, shape), values)
         if not self.discrete and not all(self.closed):

@@ -81,10 +81,14 @@ class _Observations:
             if not any(_agree(own, theirs) for theirs in others):
                 if any(_equal(own[1], theirs[1]).all() for theirs in others):
                     return f"one gives {name!r} a probability where the other gives it a density"
+                those = (
+                    "the other fit's"
+                    if name in other._outcomes
+                    else f"those of {listing(list(other._outcomes))}"
+                )
                 return (
-                    f"the values or the censoring of {name!r} are not those of "
-                    f"{listing(list(other._outcomes))}. To compare a transformed outcome, state its law on the "
-                    "same scale, as with y ~ LogNormal(...) for log(y) ~ Normal(...)"
+                    f"the values or the censoring of {name!r} are not {those}. To compare a transformed outcome, "
+                    "state its law on the same scale, as with y ~ LogNormal(...) for log(y) ~ Normal(...)"
                 )
         return None
 

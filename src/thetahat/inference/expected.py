@@ -24,7 +24,7 @@ from thetahat.inference.population import population
 from thetahat.language.model import Equations, Likelihood, Moment, Stage, Term
 from thetahat.language.needs import statements_of
 
-_REMOTE = 1e-40
+_RARE, _REMOTE = 1e-10, 1e-40
 
 
 def expected_covariance(run: Run) -> Array:
@@ -52,11 +52,19 @@ def population_covariance(run: Run) -> Array:
     matrix = linked_covariance(run, "sandwich", population=True)[0]
     weights = run.sample.frequencies
     assert weights is not None
-    if (remote := weights < _REMOTE * weights.max()).any():
-        trimmed = replace(run, sample=replace(run.sample, frequencies=np.where(remote, 0, weights)))
-        near = linked_covariance(trimmed, "sandwich", population=True)[0].diagonal()
-        endless = np.flatnonzero(matrix.diagonal() > 1.001 * near)
-        matrix[endless, endless] = np.inf
+
+    def trimmed(share: float) -> Array:
+        sample = replace(run.sample, frequencies=np.where(weights < share * weights.max(), 0, weights))
+        return np.asarray(
+            linked_covariance(replace(run, sample=sample), "sandwich", population=True)[0].diagonal()
+        )
+
+    if (weights < _REMOTE * weights.max()).any():
+        whole, near = matrix.diagonal(), trimmed(_REMOTE)
+        if (moved := whole > 1.001 * near).any():
+            # A sum that converges slowly is moved too, but by ever less.
+            endless = np.flatnonzero(moved & (whole - near > 0.3 * (near - trimmed(_RARE))))
+            matrix[endless, endless] = np.inf
     return np.asarray(matrix)
 
 

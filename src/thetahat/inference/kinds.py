@@ -3,6 +3,7 @@
 from thetahat.errors import ModelError
 from thetahat.estimation.run import Run, Step
 from thetahat.estimation.stages.sequence import symbols_in
+from thetahat.estimation.structure.plan import plan_of
 from thetahat.inference.jumps import has_jump
 from thetahat.inference.links import is_likelihood, is_on_a_kink
 from thetahat.inference.result import Kind
@@ -19,7 +20,7 @@ def choose_kind(run: Run, asked: Kind | None = None) -> Kind:
     design = design if sample.sampling_weights is None else "sampling_weights"
     if design and asked not in (None, "sandwich"):
         raise ModelError(f'cov="{asked}" cannot honour {design}=. Leave cov out, or use "bootstrap".')
-    usual: Kind = "hessian" if lone and not design else "sandwich"
+    usual: Kind = "hessian" if lone and not design and not _may_be_a_loss(last) else "sandwich"
     reason = lacks_formula(run, last, naive=True) if asked == "naive" else without_formula(run)
     if reason := reason or (_hidden_kink(run) if (asked or usual) == "sandwich" else None):
         if asked is not None:
@@ -37,6 +38,11 @@ def choose_kind(run: Run, asked: Kind | None = None) -> Kind:
             '"expected", which allow for every stage, or "naive", which takes earlier ones as known.'
         )
     return asked or usual
+
+
+def _may_be_a_loss(step: Step) -> bool:
+    """A hand-written kink is often a quantile's loss, with no scale, whose scores alone say nothing of precision."""
+    return is_on_a_kink(step) and bool((plan := plan_of(step.task)).kinks) and not plan.laws
 
 
 def _hidden_kink(run: Run) -> str | None:

@@ -117,8 +117,8 @@ class Source:
         lines = self._text.count("\n")
         self._patience = _OPTIMISING * (1 + lines / _LINES) / _SAVING if lines < _HUGE else math.inf
 
-    def code(self, work: float) -> Code:
-        """Return the code for a job of so many nanoseconds."""
+    def code_for(self, work: float) -> Code:
+        """Count a job of so many nanoseconds towards optimising, and return the code for it."""
         self._patience -= work
         with _compiling:
             return _cached(self._text, self._names, self._patience < 0)

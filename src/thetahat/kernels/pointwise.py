@@ -69,7 +69,7 @@ def run_compiled(roots: Sequence[Expr], values: Values, shape: tuple[int, ...]) 
     for given in (None, *(arrays[symbol] for symbol in columns), *results):
         sources.add(given.reshape(size) if given is not None and given.size == size else given)
     kernel = _kernel(tuple(roots), columns, shared)
-    code = kernel.source.code(kernel.cost * batch * size)
+    code = kernel.source.code_for(kernel.cost * batch * size)
     program = Program(
         kernel,
         code,

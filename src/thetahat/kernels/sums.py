@@ -63,7 +63,7 @@ class Sums:
                 sources.add(factor.codes, np.int32)
                 sources.add(factor.values)
             shapes.append((len(design.columns), tuple([factor.width for factor in design.factors])))
-        code = self._compiled.kernel.source.code(_USUAL_PASSES * self.cost * sources.cells)
+        code = self._compiled.kernel.source.code_for(_USUAL_PASSES * self.cost * sources.cells)
         return BoundSums(Job(_program(self._compiled, code, tuple(shapes)), sources))
 
 

@@ -174,7 +174,10 @@ def _check_present(model: Model, table: Table, columns: dict[Expr, Array], count
     if missing:
         rows = _union([rows for _, rows in missing], table.size)
         first = np.argmax(rows)
-        raise _missing(table, rows, [model.sources[symbol].name for symbol, gap in missing if gap[first]])
+        names = [model.sources[symbol].name for symbol, gap in missing if gap[first]]
+        # Dropping the unselected rows of a selection model would take its first stage's data away.
+        advice = " If only one stage needs it, limit that stage with `if`." * (len(model.stages) > 1)
+        raise _missing(table, rows, names, advice)
     if infinite:
         symbol, rows = infinite[0]
         raise _unusable(model.sources[symbol], table, rows)
@@ -189,11 +192,11 @@ def _check_bases(model: Model, table: Table, columns: dict[Expr, Array], counted
         raise DataError(f"{symbol.name} cannot be computed from {quoted(names)} in {where}.")
 
 
-def _missing(table: Table, rows: Mask, names: Iterable[str]) -> DataError:
+def _missing(table: Table, rows: Mask, names: Iterable[str], advice: str = "") -> DataError:
     return DataError(
         f"A value is missing in {np.count_nonzero(rows):,} of {table.size:,} rows (first: "
         f"{table.row_label(int(np.argmax(rows)))}, in {quoted(names)}). "
-        'Fill them in, or pass missing="drop" to leave those rows out.'
+        f'Fill them in, or pass missing="drop" to leave those rows out of a fit.{advice}'
     )
 
 

@@ -50,7 +50,10 @@ def read_function(function: object, table: Table | None, earlier: Mapping[str, E
             f"parameter as another. The columns are {listing(table.names)}."
         )
     if not signature.ranges:
-        raise ModelError(f"{signature.label} has no parameter to estimate: every argument is already known.")
+        raise ModelError(
+            f"{signature.label} has no parameter to estimate: every argument is already known. If it computes "
+            "an estimate, and not a log-likelihood, wrap it in th.Statistic."
+        )
     stage = _stage(Caller(function, tuple(signature.arguments)), signature, table, number)
     return Model(
         (stage,),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol, Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from thetahat.arrays import Array
 from thetahat.distributions.base import Distribution

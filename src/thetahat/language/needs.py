@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.arrays import Array, Mask
 from thetahat.data import Table
 from thetahat.errors import DataError
-from thetahat.graph import COLUMN, ONE, ZERO, Expr, ops, symbols_of, truths
+from thetahat.graph import COLUMN, ONE, ZERO, Expr, ops, postorder, symbols_of, truths
 from thetahat.language.faults import quoted
 from thetahat.language.model import (
     Equations,
@@ -29,13 +29,18 @@ Faults: TypeAlias = list[tuple[Expr, Mask]]
 
 @dataclass(frozen=True)
 class Statement:
-    """`exprs` are what the statement computes; a `law` stands for its own log-likelihood."""
+    """`exprs` are what the statement computes; a `law` stands for its own log-likelihood.
+
+    One that `branches` needs no value in a branch of a `where` that is not taken. A likelihood's starts and
+    designs read every row, so it does.
+    """
 
     source: str
     condition: Expr
     exprs: tuple[Expr, ...]
     law: Law | None = None
     mentions: tuple[Law, ...] = ()
+    branches: bool = False
 
 
 _STATEMENTS: WeakKeyDictionary[Model, list[Statement]] = WeakKeyDictionary()
@@ -47,10 +52,10 @@ def statements_of(stage: Stage) -> Iterator[Statement]:
             yield Statement(term.source, term.condition, (term.loglik,), term.law, term.mentions)
     elif isinstance(stage, Equations):
         for equation in stage.equations:
-            yield Statement(equation.source, equation.condition, (equation.expr,))
+            yield Statement(equation.source, equation.condition, (equation.expr,), branches=True)
     elif isinstance(stage, Moment):
         args = tuple(arg for statistic in stage.statistics for arg in statistic.args)
-        yield Statement(stage.source, stage.condition, args)
+        yield Statement(stage.source, stage.condition, args, branches=True)
     elif isinstance(stage, Ranks):
         yield Statement(stage.source, stage.condition, (stage.of,))
     elif isinstance(stage, OpaqueLikelihood | OpaqueStatistic):
@@ -94,7 +99,12 @@ def unmet_needs(
             uses.append((ends[0].symbols | ends[1].symbols, ~fails & empty[0] & empty[1]))
             uses.append((statement.law.distribution.uncensored().logpdf(ONE).symbols, ~fails))
         else:
-            uses += [(expr.symbols, ~fails) for expr in statement.exprs]
+            for expr in statement.exprs:
+                uses += (
+                    _by_branch(model, expr, ~fails, columns)
+                    if statement.branches
+                    else [(expr.symbols, ~fails)]
+                )
         for symbols, rows in uses:
             for symbol in inputs_of(model, symbols).intersection(needed):
                 needed[symbol] = needed[symbol] | (rows & counted)
@@ -103,6 +113,21 @@ def unmet_needs(
         return [(symbol, bad) for symbol in flawed if (bad := needed[symbol] & test(columns[symbol])).any()]
 
     return faults(np.isnan), faults(np.isinf)
+
+
+def _by_branch(
+    model: Model, root: Expr, rows: Mask, columns: Mapping[Expr, Array]
+) -> list[tuple[frozenset[Expr], Mask]]:
+    """Return each column beneath `root` with the rows in which a `where` may take it."""
+    reached, order = {root: rows}, postorder([root])
+    for node in reversed(order):
+        taken = [reached[node]] * len(node.args)
+        if node.op is ops.where:
+            holds, fails = _decided(model, node.args[0], columns)
+            taken[1:] = reached[node] & ~fails, reached[node] & ~holds
+        for arg, some in zip(node.args, taken):
+            reached[arg] = reached[arg] | some if arg in reached else some
+    return [(node.symbols, reached[node]) for node in order if node.op is COLUMN]
 
 
 def conditions_met(model: Model, columns: Mapping[Expr, Array], counted: Mask | bool = True) -> list[bool]:

@@ -105,8 +105,13 @@ class Scope:
     def require_new(self, node: Node, *, may_be_parameter: bool = False) -> None:
         """Refuse to define a name that already has a meaning."""
         name, symbol = node.value, parameter(node.value)
-        if name in self.shorthands or name in self.margins or symbol in self.estimated - self.coefficients:
-            raise node.error(f"'{name}' is already defined or estimated. Choose another name.")
+        if name in self.shorthands or name in self.margins:
+            raise node.error(f"'{name}' is already defined. Choose another name.")
+        if symbol in self.estimated - self.coefficients:
+            raise node.error(
+                f"'{name}' is already estimated by an earlier stage. Choose another name or, if that stage should "
+                "use this value, put it after this one."
+            )
         if name in self.columns.used:
             raise node.error(f"The column '{name}' is already in use. Choose another name.")
         if symbol in self.coefficients or (symbol in self.parameters and not may_be_parameter):

@@ -37,7 +37,9 @@ class Design:
     def outcomes(self, drawn: Sample) -> dict[str, Column]:
         """Return the drawn columns by name. Classes keep all their levels, whether or not they occur."""
         return {
-            name: Column(drawn.columns[symbol], levels := self.model.sources[symbol].levels, levels is not None)
+            name: Column(
+                drawn.columns[symbol], levels := self.model.sources[symbol].levels, levels is not None
+            )
             for name, symbol in drawn_columns(self.model).items()
         }
 

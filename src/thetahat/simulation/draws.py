@@ -90,7 +90,13 @@ def drawn_columns(model: Model) -> dict[str, Expr]:
 
 
 def derived_columns(
-    model: Model, columns: Mapping[Expr, Array], name: str, values: Array, levels: Levels | None, *, anew: bool = False
+    model: Model,
+    columns: Mapping[Expr, Array],
+    name: str,
+    values: Array,
+    levels: Levels | None,
+    *,
+    anew: bool = False,
 ) -> dict[Expr, Array]:
     """Return each of the model's columns that is made from `name`, given its `values` coded by `levels`.
 

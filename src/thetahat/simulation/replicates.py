@@ -29,12 +29,14 @@ class Replicates:
 
     An estimate is infinite where it diverges and NaN where there is none. `refusal` is the first reason why
     the estimator could not take a replicate's data; such a replicate's status is "nonexistent".
+    `diagnosis` is what was found wrong with the first replicate, if anything.
     """
 
     values: Array
     se: Array
     codes: Indices
     refusal: str | None = None
+    diagnosis: str | None = None
 
     @staticmethod
     def blank(count: int, width: int) -> "Replicates":
@@ -43,9 +45,9 @@ class Replicates:
 
     @staticmethod
     def joined(parts: Iterable["Replicates"]) -> "Replicates":
-        values, se, codes, refusals = zip(*((p.values, p.se, p.codes, p.refusal) for p in parts))
-        refusal = next(filter(None, refusals), None)
-        return Replicates(np.concatenate(values), np.concatenate(se), np.concatenate(codes), refusal)
+        values, se, codes, refusals, diagnoses = zip(*(vars(part).values() for part in parts))
+        arrays = np.concatenate(values), np.concatenate(se), np.concatenate(codes)
+        return Replicates(*arrays, next(filter(None, refusals), None), diagnoses[0])
 
     def put(self, places: Indices, part: "Replicates") -> None:
         self.values[places], self.se[places], self.codes[places] = part.values, part.se, part.codes
@@ -97,7 +99,10 @@ class Estimator:
             return Replicates.joined(self._among(sample, half) for half in halves)
         codes = np.fromiter(map(_CODES.__getitem__, run.statuses), np.int8, sample.replicates)
         values = np.where((codes == _CODES["failed"])[:, None], np.nan, run.values)
-        found = Replicates(values, np.where(np.isfinite(values), self.errors(run), np.nan), codes)
+        diagnosis = " ".join(each.message for each in run.diagnoses.get(0, ()))
+        found = Replicates(
+            values, np.where(np.isfinite(values), self.errors(run), np.nan), codes, None, diagnosis
+        )
         if sample.replicates > 1:
             # A fit of its own searches more widely, and is not troubled by the rows that were not drawn.
             doubtful = codes == _CODES["failed"]

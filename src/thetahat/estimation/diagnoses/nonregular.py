@@ -48,6 +48,6 @@ def on_a_kink(names: tuple[str, ...], expected: bool) -> Diagnosis:
         "nonregular",
         names,
         f"The maximum lies on a kink in {listed(names)}, as a median does, where the likelihood has no second "
-        f"derivative; neighbouring values may tie with it. The standard errors come from {source}, "
-        "which trusts the model; a sandwich or a bootstrap does not.",
+        f"derivative; neighbouring values may tie with it. In a sandwich, a kernel estimate takes its place; "
+        f"in other formulas for the standard errors, {source} does, which trusts the model.",
     )

@@ -38,8 +38,12 @@ def at_a_pole(surface: Surface, point: Array) -> Verdict | None:
         concerned |= (way != 0) & (steady[2:] & steady[1:-1] & steady[:-2]).any()
     if not concerned.any():
         return None
-    values = np.where(surface.jacobian(point[None])[0] @ concerned != 0, surface.to_user(point[None])[0], np.nan)
-    verdict = Verdict.none(point, unbounded.no_maximum(surface.named(values, ~np.isnan(values)), by_hand=False))
+    values = np.where(
+        surface.jacobian(point[None])[0] @ concerned != 0, surface.to_user(point[None])[0], np.nan
+    )
+    verdict = Verdict.none(
+        point, unbounded.no_maximum(surface.named(values, ~np.isnan(values)), by_hand=False)
+    )
     verdict.values = values
     return verdict
 

@@ -113,7 +113,9 @@ def _widened(
     rugged = np.flatnonzero(_rugged(surface, found, replicates, origins))
     group = max(1, len(origins) // (2 * _WIDER))
     for first in range(0, len(rugged), group):
-        starts, owners = candidates.varied(_WIDER * _start_count(surface), surface, rugged[first : first + group])
+        starts, owners = candidates.varied(
+            _WIDER * _start_count(surface), surface, rugged[first : first + group]
+        )
         found, replicates = found.joined(surface.climb(starts, owners)), np.concatenate([replicates, owners])
     return found, replicates
 

@@ -84,7 +84,7 @@ def fit_equations(task: Task) -> Estimates:
             result.statuses[replicate] = "converged"
             continue
         rooted = np.isfinite(result.points[replicate]).all()
-        flat = ~result.regular[replicate] if rooted else always_flat[replicate] & ~always_level[replicate]
+        flat = (~result.regular[replicate] if rooted else always_flat[replicate]) & ~always_level[replicate]
         if flat.any():
             result.statuses[replicate] = "unidentified"
         result.diagnoses[replicate] = (_diagnosis(task, flat, tried, level=bool(always_level[replicate])),)

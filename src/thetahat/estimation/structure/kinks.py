@@ -80,7 +80,10 @@ def _rounded(distance: Expr, width: Expr) -> Expr:
 
 
 def smooth_kinks(
-    root: Expr, free: frozenset[Expr], written: Sequence[Expr], absolute: Callable[[Expr, Expr], Expr] = _rounded
+    root: Expr,
+    free: frozenset[Expr],
+    written: Sequence[Expr],
+    absolute: Callable[[Expr, Expr], Expr] = _rounded,
 ) -> tuple[Expr, dict[Expr, Expr]]:
     """Return the rounded expression, and for each kink's width symbol the distance d from that kink.
 
