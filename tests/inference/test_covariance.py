@@ -235,3 +235,13 @@ def test_a_covariate_near_1e9_spoils_neither_later_stages_nor_predictions():
     np.testing.assert_allclose(*errors, rtol=1e-5)
     # A sandwich is kept only in the user's parameters, where these digits are gone.
     assert th.fit(stages[0], far, cov="sandwich").predict(far[:3]).se.isna().all()
+
+
+@pytest.mark.parametrize("size", [100, 5000])
+def test_the_expected_information_sees_a_rare_group_between_the_extremes(rng, size):
+    group = np.arange(size) % 2 * 2.0
+    group[[11, 13, 15]] = 1
+    fit = th.fit(
+        "y ~ Normal(m, where(g == 1, t, s))", {"y": rng.normal(size=size), "g": group}, cov="expected"
+    )
+    assert fit.se["t"] == pytest.approx(fit.params["t"] / np.sqrt(6))

@@ -21,7 +21,9 @@ _CONTENDERS = 6
 # How many slow lanes go on, and for how many iterations; a lane must be able to catch up within the horizon.
 _ROUNDS = ((6, 60),)
 _PATIENT_ROUNDS = ((12, 40), (8, 100), (4, 300), (2, 1000))
+_FIRST_ITERATIONS = {False: 25, True: 60}  # for a patient search or not
 _HORIZON = 3000
+_HOPEFUL = 2.0  # in a batch, how far below its replicate's best a slow lane may be
 _DEAR = 2e5  # nanoseconds for one pass over the explored rows, beyond which fewer starts are tried
 
 
@@ -116,7 +118,16 @@ def _widened(
         starts, owners = candidates.varied(
             _WIDER * _start_count(surface), surface, rugged[first : first + group]
         )
-        found, replicates = found.joined(surface.climb(starts, owners)), np.concatenate([replicates, owners])
+        more = surface.climb(starts, owners, iterations=_FIRST_ITERATIONS[candidates.drew])
+        found, replicates = found.joined(more), np.concatenate([replicates, owners])
+    if len(rugged):  # as in a single fit, only the slow lanes that may yet end highest go on
+        slow = np.flatnonzero(
+            ~found.converged & (_shortfalls(surface, found, replicates, origins) < _HOPEFUL)
+        )
+        for whole, part in zip(
+            found, surface.climb(found.points[slow], replicates[slow]) if len(slow) else ()
+        ):
+            whole[slow] = part
     return found, replicates
 
 
@@ -154,7 +165,7 @@ def _explore(
     first = None if replicates is None else surface.calibrate(starts, replicates)
     if len(starts) <= 2 * surface.task.sample.replicates or surface.task.sample.replicates > 1:
         return surface.climb(starts, replicates, first=first)
-    found = surface.climb(starts, replicates, first=first, iterations=60 if patient else 25)
+    found = surface.climb(starts, replicates, first=first, iterations=_FIRST_ITERATIONS[patient])
     pace = np.full(len(starts), np.inf)  # each lane's latest gain for an iteration
     for contenders, iterations in [] if surface.is_opaque else _PATIENT_ROUNDS if patient else _ROUNDS:
         heights = heights_off_spikes(found, surface, origin)
@@ -171,13 +182,17 @@ def _explore(
     return found
 
 
+def _shortfalls(surface: Surface, found: Solution, replicates: Indices, origins: Array) -> Array:
+    """Return how far each lane is below the best of its replicate; infinitely far if it is on a spike."""
+    heights, best = heights_off_spikes(found, surface, origins[replicates]), np.full(len(origins), -np.inf)
+    np.maximum.at(best, replicates, heights)
+    return np.asarray(best[replicates] - heights)
+
+
 def _rugged(surface: Surface, found: Solution, replicates: Indices, origins: Array) -> Mask:
     """Mark the replicates in which a wider search might find a higher maximum."""
-    heights, count = heights_off_spikes(found, surface, origins[replicates]), surface.task.sample.replicates
-    best = np.full(count, -np.inf)
-    np.maximum.at(best, replicates, heights)
-    below = best[replicates] - heights
-    rivals = found.converged & (below > 1e-7 + 1e-12 * np.abs(heights)) & (below < _CONTENDING)
+    below = _shortfalls(surface, found, replicates, origins)
+    rivals = found.converged & (below > 1e-7 + 1e-12 * np.abs(found.values)) & (below < _CONTENDING)
     agreeing = np.bincount(replicates, below < 1e-3) / np.bincount(replicates)
     return np.asarray((np.bincount(replicates, rivals) > 0) | (agreeing < 0.25))
 

@@ -90,9 +90,10 @@ def _statistics(task: Task, population: bool) -> Statistics:
 
 def _quantile(x: Array, weights: Array, count: Array, level: float) -> Array:
     """Interpolate between order statistics as NumPy does, with each row repeated by its weight."""
-    order = np.argsort(np.where(weights > 0, x, np.nan), axis=1)
-    reached = np.take_along_axis(weights, order, axis=1).cumsum(axis=1)
-    last = np.maximum(np.count_nonzero(weights, axis=1) - 1, 0)
+    shared = not x.strides[0]  # as the replicates of a bootstrap share their rows, and so their order
+    order = np.broadcast_to(np.argsort(x[:1] if shared else x, axis=1), x.shape)
+    ordered = weights.take(order[0], axis=1) if shared else np.take_along_axis(weights, order, axis=1)
+    reached, last = ordered.cumsum(axis=1), x.shape[1] - 1 - np.argmax(ordered[:, ::-1] > 0, axis=1)
     below, part = np.divmod((count - 1) * level, 1)
     rows = np.arange(len(x))
     # The allowance keeps rounding in scaled weights from moving a whole place.

@@ -17,10 +17,10 @@ from thetahat.estimation.surfaces.objective import over_active_rows, without_idl
 from thetahat.estimation.surfaces.scores import with_predictors
 from thetahat.estimation.task import Task
 from thetahat.expectation import expect
-from thetahat.graph import COLUMN, Expr, Values, column, gradient, ops, rows_of
+from thetahat.graph import COLUMN, Expr, Values, column, gradient, ops, postorder
 from thetahat.kernels import compute
 
-_PROBE_ROWS = 64
+_PROBE_ROWS, _FEWEST_PROBE_ROWS = 64, 4
 
 
 def has_expectations(plan: Plan) -> bool:
@@ -77,10 +77,13 @@ def _summed(task: Task, points: Array, expected: bool, basis: WorkingBasis) -> A
     split, products, outcomes = _products(plan, expected)
     laws = [(law.distribution, y) for (law, _), y in zip(plan.stated, outcomes)]
     information = np.zeros((*points.shape, points.shape[1]))
-    for replicate, point in enumerate(points):
+    every = with_predictors(split, task.values(points))
+    common = _common_to_rows(products, laws, every, len(points), size) if expected else [None] * len(points)
+    for replicate, (point, found) in enumerate(zip(points, common)):
         one = task.replicate(replicate)
-        values = with_predictors(split, one.values(point[None]))
-        found = _expected(products, laws, values, size) if expected else compute(products, values)
+        if found is None:
+            values = {s: x[replicate].squeeze() if np.ndim(x) == 2 else x for s, x in every.items()}
+            found = expect(products, laws, values, size) if expected else compute(products, values)
         weights = np.ones(size) if one.sample.weights is None else one.sample.weights
         for rows in row_blocks(size, len(point) * len(split.slots)):
             by_row = np.array(
@@ -94,23 +97,44 @@ def _summed(task: Task, points: Array, expected: bool, basis: WorkingBasis) -> A
     return information
 
 
-def _expected(
-    products: list[Expr], laws: list[tuple[Distribution, tuple[Expr, ...]]], values: Values, size: int
-) -> list[Array]:
-    """Integrate in each row, unless a probe that holds every input's extremes shows that all rows agree.
+def _row_inputs(products: list[Expr], laws: list[tuple[Distribution, tuple[Expr, ...]]]) -> list[Expr]:
+    """Return the largest parts that differ by row and hold no outcome: the expectations depend on these alone."""
+    drawn = {y for _, outcomes in laws for y in outcomes}
+    roots = [*products, *(need.expr for law, _ in laws for need in law.requirements())]
+    parts = [
+        *roots,
+        *(arg for node in postorder(roots, lambda n: drawn.isdisjoint(n.symbols)) for arg in node.args),
+    ]
+    return [part for part in dict.fromkeys(parts) if part.varies and drawn.isdisjoint(part.symbols)]
+
+
+def _common_to_rows(
+    products: list[Expr],
+    laws: list[tuple[Distribution, tuple[Expr, ...]]],
+    values: Values,
+    count: int,
+    size: int,
+) -> list[list[Array] | None]:
+    """Return each replicate's expectations, if a probe that holds every input's extremes shows that all rows agree.
 
     They do in a location model, whose information does not depend on the predictor.
     """
-    if size > 4 * _PROBE_ROWS:
-        inputs = [np.nan_to_num(v) for v in values.values() if np.ndim(v)]
-        extremes = [pick(v) for v in inputs for pick in (np.argmin, np.argmax)]
-        rows = np.union1d(np.arange(0, size, size // _PROBE_ROWS), extremes).astype(np.intp)
-        found = np.array(expect(products, laws, rows_of(values, rows), len(rows)))
-        slots = round(len(found) ** 0.5)
-        roots = np.sqrt(found[:: slots + 1, 0])
-        if (np.ptp(found, axis=1) <= 1e-9 * np.outer(roots, roots).ravel()).all():
-            return list(found[:, :1])
-    return expect(products, laws, values, size)
+    inputs = [np.nan_to_num(x) for x in compute(_row_inputs(products, laws), values)]
+    spread = np.linspace(
+        0, size - 1, max(_FEWEST_PROBE_ROWS, min(size // 16, _PROBE_ROWS) // count), dtype=np.intp
+    )
+    picks = [*spread, *(pick(x, axis=-1) for x in inputs for pick in (np.argmin, np.argmax))]
+    if len(picks) > size / 2:
+        return [None] * count
+    lanes, rows = np.arange(count)[:, None], np.column_stack([np.broadcast_to(row, count) for row in picks])
+    probe = {
+        s: np.broadcast_to(x, (count, size))[lanes, rows].ravel() if np.ndim(x) else x
+        for s, x in values.items()
+    }
+    found = np.reshape(expect(products, laws, probe, rows.size), (len(products), *rows.shape))
+    roots = np.sqrt(found[:: round(len(found) ** 0.5) + 1, :, 0])
+    agree = (np.ptp(found, axis=2) <= 1e-9 * (roots[:, None] * roots).reshape(len(found), count)).all(axis=0)
+    return [list(found[:, lane, :1]) if agree[lane] else None for lane in range(count)]
 
 
 def inverse_information(task: Task, points: Array, regular: Mask, *, expected: bool) -> Array:
