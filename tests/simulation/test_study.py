@@ -228,3 +228,14 @@ def test_simulated_noise_is_not_numpys_own_stream_for_that_seed():
     x = np.random.default_rng(1).normal(size=400)
     drawn = th.simulate("y ~ Normal(b*x, 1)", {"b": 0}, data={"x": x}, seed=1)
     assert abs(np.corrcoef(x, drawn["y"])[0, 1]) < 0.2
+
+
+def test_a_hand_written_mixture_passes_over_components_of_a_few_rows_as_its_own_fit_does():
+    def mixture(y, m1, m2, s1: th.Positive, s2: th.Positive, w: th.Unit):
+        first, second = (np.exp(-0.5 * ((y - m) / s) ** 2) / s for m, s in ((m1, s1), (m2, s2)))
+        return np.log(w * first + (1 - w) * second)
+
+    model = "y ~ Mixture([Normal(m1, s1), Normal(m2, s2)], [w, 1 - w])"
+    truth = {"m1": 0, "m2": 4, "s1": 1, "s2": 1, "w": 0.4}
+    shares = th.study(model, truth, n=40, reps=100, seed=3, estimators={"it": mixture}).estimates["it", "w"]
+    assert 40 * np.minimum(shares, 1 - shares).min() > 4

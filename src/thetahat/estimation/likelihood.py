@@ -58,7 +58,8 @@ def _fit_batch(surface: Surface, result: Search) -> Estimates:
         plain &= settled
     points, jacobians = surface.to_user(best.points, everyone), surface.jacobian(best.points, everyone)
     inverses = jacobians @ covariances @ jacobians.mT
-    plain &= ~unbounded.is_spurious(task, points)
+    plain &= ~unbounded.is_spurious(task, points) & ~not_converged.any_inaccurate(plan, task, points)
+    plain &= ~unbounded.looks_spurious(plan, best, surface.scales, surface.basis.owners)
     for _, steep in nonregular.steep_ends(task, points):
         plain &= ~steep
     regular = np.ones(points.shape, dtype=bool)
@@ -131,6 +132,6 @@ def _annotated(surface: Surface, task: Task, points: Array, verdict: Verdict) ->
             )
     if surface.task.sample.replicates == 1:
         verdict.diagnoses += support.missing_lowest(surface.plan, task, points)
-        if inaccurate := not_converged.inaccurate(surface.plan, task, points):
-            return Verdict.none(verdict.point, inaccurate)
+    if inaccurate := not_converged.inaccurate(surface.plan, task, points):
+        return Verdict.none(verdict.point, inaccurate)
     return verdict

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from thetahat.arrays import Array
+from thetahat.arrays import Array, Mask
 from thetahat.estimation.diagnoses.words import listed
 from thetahat.estimation.results import Diagnosis
 from thetahat.estimation.structure.plan import Plan
 from thetahat.estimation.task import Task
-from thetahat.graph import ops
+from thetahat.graph import Expr, ops
+from thetahat.kernels import compute
+
+_ACCURATE = 1e-5
 
 
 def nowhere_finite(names: tuple[str, ...], starts: int) -> Diagnosis:
@@ -38,15 +41,26 @@ def stalled(
     )
 
 
+def _integration_errors(plan: Plan) -> list[tuple[str, Expr]]:
+    errors = [(law.distribution, law.distribution.accuracy(*law.observed), when) for law, when in plan.stated]
+    return [(law.name, ops.where(when, error, 0)) for law, error, when in errors if error is not None]
+
+
+def any_inaccurate(plan: Plan, task: Task, points: Array) -> Mask:
+    """Mark the replicates that `inaccurate` may object to."""
+    marked = np.zeros(len(points), dtype=bool)
+    for _, error in _integration_errors(plan):
+        marked |= ~(compute([error], task.values(points))[0] < _ACCURATE).all(axis=-1)
+    return marked
+
+
 def inaccurate(plan: Plan, task: Task, points: Array) -> Diagnosis | None:
     """Check the laws that integrate numerically, at the estimate."""
-    for law, condition in plan.stated:
-        if (error := law.distribution.accuracy(*law.observed)) is not None:
-            worst = task.extreme(np.maximum, ops.where(condition, error, 0), points)
-            if not worst < 1e-5:
-                message = (
-                    f"The integral behind {law.distribution.name} may be off by {worst:.1g} in some row's log density "
-                    "at the best point, so that is not a verified maximum. Write the density out with loglik +=."
-                )
-                return Diagnosis("not_converged", (), message)
+    for name, error in _integration_errors(plan):
+        if not (worst := task.extreme(np.maximum, error, points)) < _ACCURATE:
+            message = (
+                f"The integral behind {name} may be off by {worst:.1g} in some row's log density at the best "
+                "point, so that is not a verified maximum. Write the density out with loglik +=."
+            )
+            return Diagnosis("not_converged", (), message)
     return None
