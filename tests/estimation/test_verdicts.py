@@ -86,6 +86,12 @@ def test_rounding_errors_in_a_function_make_no_false_peak(quiet_fit, model):
     assert_params(fit, {"df": INF, "s": FLAT.std()}, rtol=1e-4)
 
 
+def test_a_frontier_in_large_units_is_not_taken_for_a_spike(quiet_fit):
+    y, model = 1 + 2 * X + NOISE**2, "y ~ Shifted(Exponential(scale=s), a + b*x)"
+    small, large = (quiet_fit(model, {"x": X, "y": unit * y}) for unit in (1, 1e7))
+    np.testing.assert_allclose(large.params, 1e7 * small.params, rtol=1e-6)
+
+
 def test_a_frontier_agrees_with_its_linear_program(quiet_fit):
     y = 1 + 2 * X + NOISE**2
     fit = quiet_fit("y ~ Shifted(Exponential(rate=r), a + b*x)", {"x": X, "y": y})
@@ -336,3 +342,15 @@ def test_a_likelihood_that_is_nowhere_finite_fails_without_numbers(quiet_fit):
     fit = quiet_fit("loglik += log(-exp(m*x))", DATA)
     assert (fit.status, codes(fit)) == ("failed", ["not_converged"])
     assert fit.params.isna().all()
+
+
+@pytest.mark.parametrize(("size", "unit"), [(60, 1), (60, 1e-6), (20_000, 1e5)])
+def test_a_minimax_line_needs_no_feasible_start(quiet_fit, rng, size, unit):
+    x = rng.uniform(0, 10, size)
+    y = 1 + 2 * x + rng.random(size)
+    rows = np.c_[np.ones(size), x]
+    limits = np.block([[rows, -np.ones((size, 1))], [-rows, -np.ones((size, 1))]])
+    a, b, h = unit * optimize.linprog([0, 0, 1], A_ub=limits, b_ub=np.r_[y, -y], bounds=(None, None)).x
+    fit = quiet_fit("y ~ Uniform(a + b*x - h, a + b*x + h)", {"x": x, "y": unit * y})
+    assert fit.status == "boundary"
+    assert_params(fit, {"a": a, "b": b, "h": h}, rtol=1e-6)

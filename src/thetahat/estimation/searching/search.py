@@ -9,6 +9,7 @@ from thetahat.arrays import Array, Indices, Mask
 from thetahat.estimation.diagnoses.unbounded import heights_off_spikes
 from thetahat.estimation.judging.curvature import regular_covariances
 from thetahat.estimation.searching.candidates import Candidates, extreme_rows
+from thetahat.estimation.searching.feasibility import inside_the_walls
 from thetahat.estimation.surfaces.surface import Surface
 from thetahat.solver.trust_region import Solution
 
@@ -86,6 +87,10 @@ def search(surface: Surface) -> Search:
         found = found.joined(
             _explore(rungs[0], more, owners if uncalibrated else None, origins[0], candidates.drew)
         )
+
+    if surface.plan.walls and not batched and not np.isfinite(found.values).any():
+        starts, replicates, rungs = inside_the_walls(surface, origins[:1]), replicates[:1], [surface]
+        found = _explore(surface, starts, replicates, starts[0], candidates.drew).joined(found)
 
     tried, feasible = len(found.values), starts[np.isfinite(found.values[: len(starts)])][:3]
     for previous, rung in pairwise(rungs):

@@ -11,7 +11,9 @@ from thetahat.estimation.structure.plan import plan_of
 from thetahat.estimation.structure.ranges import inequalities
 from thetahat.estimation.surfaces.coordinates import Coordinates
 from thetahat.estimation.surfaces.objective import OpaqueObjective, objective_of, without_idle_rows
+from thetahat.estimation.surfaces.scores import row_gradients
 from thetahat.estimation.task import Task
+from thetahat.graph import Values
 from thetahat.kernels import compute
 from thetahat.solver.trust_region import Quadratic, Scales, Solution, maximise, maximise_holding
 
@@ -123,15 +125,30 @@ class Surface:
         usable = curvatures[np.isfinite(first[0][some] + curvatures.sum(axis=1))]
         if len(usable):
             typical = usable[0] if len(usable) == 1 else np.median(usable, axis=0)
-            self.scales = Scales(
-                self.scales.logarithmic, np.sqrt(self.count / np.where(typical > 0, typical, self.count))
-            )
+            units = np.sqrt(self.count / np.where(typical > 0, typical, self.count))
+            if self.plan.walls and not (curved := typical > 0).all():
+                with np.errstate(all="ignore"):
+                    units = np.where(curved, units, self._wall_units(points[:1]))
+            self.scales = Scales(self.scales.logarithmic, units)
         return first
 
-    def _kink_scales(self, point: Array) -> Array:
+    def _some_rows(self, point: Array) -> tuple[Values, int]:
         task = self.task.replicate(self.replicate)
         some = task.sample.take(slice(None, None, max(1, task.sample.size // 2048)))
-        values = replace(task, sample=some).values(self.to_user(point))
+        return replace(task, sample=some).values(self.to_user(point)), some.size
+
+    def _wall_units(self, point: Array) -> Array:
+        """Return the moves that shift a wall by the rows' usual distance from it: a frontier has no curvature."""
+        (values, size), paces = self._some_rows(point), np.zeros(point.shape[1])
+        for slack, _ in self.plan.walls:
+            slopes = row_gradients(slack, self.task.free, values, (size,)) @ self.jacobian(point)[0]
+            distances = np.broadcast_to(compute([slack], values)[0], size)
+            rows = np.isfinite(distances + slopes.sum(axis=1))
+            paces = np.fmax(paces, np.abs(slopes[rows]).sum(axis=0) / np.abs(distances[rows]).sum())
+        return np.where((paces > 0) & (paces < np.inf), 1 / paces, 1)
+
+    def _kink_scales(self, point: Array) -> Array:
+        values, _ = self._some_rows(point)
         distances = [
             np.abs(d[np.isfinite(d) & (d != 0)]) for d in compute(list(self.plan.kinks.values()), values)
         ]
