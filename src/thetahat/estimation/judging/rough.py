@@ -1,4 +1,4 @@
-"""Kinks, walls and poles in an opaque function, where numerical derivatives mean nothing: a direct search instead."""
+"""Kinks, walls and poles at which derivatives mean nothing, above all numerical ones: judged by values alone."""
 
 import numpy as np
 

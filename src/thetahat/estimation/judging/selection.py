@@ -149,5 +149,7 @@ class Selection:
         if verdict.status == "failed" and surface.is_opaque:
             return direct_search(surface, verdict.point) or verdict
         if verdict.status == "failed" and surface.plan.walls:
-            return against_walls(surface, np.vstack([self._inside, verdict.point]), height) or verdict
+            verdict = against_walls(surface, np.vstack([self._inside, verdict.point]), height) or verdict
+        if verdict.status in ("failed", "unidentified") and surface.plan.walls:
+            return at_a_pole(surface, verdict.point) or verdict
         return verdict
