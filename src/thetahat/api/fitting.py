@@ -3,24 +3,23 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from itertools import compress
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from thetahat.api.fit import Fit
+from thetahat.api.gaps import complete_rows
 from thetahat.api.options import one_of, read_settings
 from thetahat.api.plugin import Estimate, read_plugin, refuse_near_misses
 from thetahat.data import Table, as_table
-from thetahat.errors import DataError
 from thetahat.estimation.results import Diagnosis
 from thetahat.estimation.stages.sequence import estimate
 from thetahat.inference.covariance import covariance, masked, naive_covariance
 from thetahat.inference.kinds import choose_kind, without_formula
 from thetahat.inference.result import Kind, Options, Result
 from thetahat.kernels import single_blas_thread
-from thetahat.language.binding import bind, collapse, incomplete_rows
+from thetahat.language.binding import bind, collapse
 from thetahat.language.faults import require_column
 from thetahat.language.model import Model
 from thetahat.language.reading import mentioned_names, observed_names, read_model
@@ -78,7 +77,7 @@ def fit(
     asked = None if cov is None else one_of("cov", cov, get_args(Kind))
     drop = missing is not None and one_of("missing", missing, ("drop", "raise")) == "drop"
     options = Options(weights, sampling_weights, cluster)
-    extra = _named(options)
+    extra = options.named
 
     def wanted() -> list[str]:
         return [*mentioned_names(model), *(name for name in extra.values() if isinstance(name, str))]
@@ -160,20 +159,3 @@ def _with_gaps_explained(result: Result) -> Result:
         )
         notes.append(Diagnosis("nonregular", zeros, message))
     return replace(result, run=replace(run, diagnoses={0: (*result.diagnoses, *notes)})) if notes else result
-
-
-def _named(options: Options) -> dict[str, str]:
-    return {option: name for option, name in vars(options).items() if name is not None}
-
-
-def complete_rows(model: Model, table: Table, options: Options) -> Table:
-    gaps_in = partial(incomplete_rows, model, extra=list(_named(options).values()))
-    if isinstance(table, PartitionedTable):
-        table = table.without(gaps_in)
-    elif (gaps := gaps_in(table)) is None:
-        return table
-    else:
-        table = table.take(np.flatnonzero(~gaps))
-    if not table.size:
-        raise DataError('Every row lacks a value that the model needs, so missing="drop" leaves none.')
-    return table

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.api.fit import Fit
+from thetahat.api.gaps import complete_rows
 from thetahat.arrays import Array
 from thetahat.data import Table
 from thetahat.data.digests import has_same_rows
@@ -93,9 +94,7 @@ def refuse_near_misses(model: Model) -> None:
 
 
 def _refuse_same_data(first: Result, spec: object, table: Table) -> None:
-    if first.table.size + first.dropped == table.size and _holds_its_data(
-        first, table, mentioned_names(spec)
-    ):
+    if _holds_its_data(first, table, mentioned_names(spec)):
         stages = [
             repr(stage) if isinstance(stage, str) else getattr(stage, "__name__", "...")
             for each in (first.spec, spec)
@@ -109,18 +108,14 @@ def _refuse_same_data(first: Result, spec: object, table: Table) -> None:
 
 def _holds_its_data(first: Result, table: Table, mentioned: Sequence[str]) -> bool:
     """Say whether `table` has the rows of the first fit; in memory, in any order and under any names."""
-    own = first.table
-    if set(own.names) <= set(table.names):
-        from thetahat.api.fitting import complete_rows
-
-        theirs = table.select(own.names)
+    own, named = first.table, set(first.table.names) <= set(table.names)
+    lazy = isinstance(own, PartitionedTable) or isinstance(table, PartitionedTable)
+    if named and table.size > own.size and (table.size == own.size + first.dropped or not lazy):
         with suppress(DataError):  # the first model cannot read these columns, so they are not its own
-            theirs = complete_rows(first.model, theirs, first.options) if first.dropped else theirs
-        if all(theirs.digest(name) == own.digest(name) for name in own.names):
-            return True
-        if first.dropped:
-            table = theirs
-    if isinstance(own, PartitionedTable) or isinstance(table, PartitionedTable) or table.size != own.size:
+            table = complete_rows(first.model, table.select(own.names), first.options)
+    if table.size != own.size:
         return False
+    if lazy:
+        return named and all(table.digest(name) == own.digest(name) for name in own.names)
     candidates = [name for name in dict.fromkeys([*own.names, *mentioned]) if name in table.names]
     return has_same_rows([own.column(name) for name in own.names], map(table.column, candidates))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from thetahat.data.table import Column
 
 _BASE, _MODULUS, _BLOCK = 0x9E3779B97F4A7C15, 1 << 64, 1 << 16
-_FEWEST_DISTINCT = 20  # rows; two independent samples of coin tosses often have the same tally
+_SURPRISE = 14  # minus the log of a chance of one in a million
 
 
 class Digest(NamedTuple):
@@ -35,7 +35,7 @@ def _marks(column: "Column") -> Array:
 
 
 def has_same_rows(columns: Sequence["Column"], candidates: Iterable["Column"]) -> bool:
-    """Say whether some of the candidates hold these rows in another order, beyond all coincidence."""
+    """Say whether some of the candidates hold these rows, in any order, beyond what coincidence would explain."""
     own = [_marks(column) for column in columns]
     others = [(values, np.sort(values, axis=None)) for values in map(_marks, candidates)]
     twins = []
@@ -47,11 +47,17 @@ def has_same_rows(columns: Sequence["Column"], candidates: Iterable["Column"]) -
         twins.append(others.pop(place)[0])
     if not own:
         return False
+    whole = np.column_stack(own)
     # As bits, so that missing values are equal.
-    rows, theirs = (np.column_stack(each).view(np.int64) for each in (own, twins))
-    rows, theirs = rows[np.lexsort(rows.T)], theirs[np.lexsort(theirs.T)]
-    distinct = 1 + np.count_nonzero(np.diff(rows, axis=0).any(axis=1))
-    return bool(distinct >= _FEWEST_DISTINCT and np.array_equal(rows, theirs))
+    rows, theirs = whole.view(np.int64), np.column_stack(twins).view(np.int64)
+    in_order, rows = np.array_equal(rows, theirs), rows[np.lexsort(rows.T)]
+    if not (in_order or np.array_equal(rows, theirs[np.lexsort(theirs.T)])):
+        return False
+    counts = np.diff(np.flatnonzero(np.r_[True, np.diff(rows, axis=0).any(axis=1), True]))
+    # Two samples of a few counts are often equal, and two of many coin tosses often have the same tally.
+    of_tallies = (np.log(4 * np.pi * counts).sum() - np.log(4 * np.pi * len(rows))) / 2
+    surprise = -counts @ np.log(counts / len(rows)) if in_order else of_tallies
+    return bool(surprise + _SURPRISE / 2 * len(counts) * (whole % 1 > 0).any() >= _SURPRISE)
 
 
 def digest_of(column: "Column") -> Digest:

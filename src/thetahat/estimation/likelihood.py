@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from thetahat.arrays import Array
-from thetahat.estimation.diagnoses import multiple_maxima, nonregular, not_converged, support, unbounded
-from thetahat.estimation.judging.curvature import regular_covariances
+from thetahat.estimation.diagnoses import multiple_maxima, nonregular, not_converged, support
+from thetahat.estimation.judging.batch import plain_replicates
 from thetahat.estimation.judging.selection import Selection
-from thetahat.estimation.judging.sharpening import on_the_kinks, sharpened
+from thetahat.estimation.judging.sharpening import on_the_kinks
 from thetahat.estimation.judging.verdict import Verdict
 from thetahat.estimation.results import Estimates, Maximum
 from thetahat.estimation.searching.partitioned import search_partitions
 from thetahat.estimation.searching.search import Search, search
+from thetahat.estimation.stages.batches import task_among
 from thetahat.estimation.surfaces.information import has_expectations, inverse_information
 from thetahat.estimation.surfaces.objective import objective_of, over_active_rows
 from thetahat.estimation.surfaces.surface import Surface
@@ -41,30 +42,17 @@ def _fit_batch(surface: Surface, result: Search) -> Estimates:
     """Accept the replicates whose best lane is plainly regular, and give each other one a verdict of its own."""
     task, plan, found = surface.task, surface.plan, result.found
     count = task.sample.replicates
-    everyone, best = np.arange(count), found
+    everyone = np.arange(count)
     order = np.argsort(result.replicates, kind="stable")
     firsts = np.searchsorted(result.replicates[order], np.arange(count + 1))
-    if len(order) > count:
-        heights = unbounded.heights_off_spikes(found, surface, result.origins[result.replicates])
-        # Of equal maxima the first lane's wins, which keeps the labels of the start.
-        heights -= 1e-7 * (np.arange(len(order)) >= count)
-        best = found.take(np.lexsort((-heights, result.replicates))[firsts[:-1]])
-    plain, covariances = regular_covariances(best, surface.scales, plan.single_peak)
-    # An opaque function's Hessian is trusted only after a test of its own.
-    plain &= ~unbounded.fits_exactly(best, surface) & (not surface.is_opaque)
-    kinked = np.zeros(count, dtype=bool)
-    if plan.kinks:
-        best, kinked, settled = sharpened(surface, best.points, everyone, None)
-        plain &= settled
+    best, plain, covariances, kinked = plain_replicates(surface, result)
     points, jacobians = surface.to_user(best.points, everyone), surface.jacobian(best.points, everyone)
     inverses = jacobians @ covariances @ jacobians.mT
-    plain &= ~unbounded.is_spurious(task, points) & ~not_converged.any_inaccurate(plan, task, points)
-    plain &= ~unbounded.looks_spurious(plan, best, surface.scales, surface.basis.owners)
-    for _, steep in nonregular.steep_ends(task, points):
-        plain &= ~steep
     regular = np.ones(points.shape, dtype=bool)
-    if kinked.any():
-        inverses[kinked] = inverse_information(task, points, regular, expected=has_expectations(plan))[kinked]
+    if (chosen := kinked & plain).any():
+        inverses[chosen] = inverse_information(
+            task_among(task, chosen), points[chosen], regular[chosen], expected=has_expectations(plan)
+        )
     loglik = surface.values(best.points, everyone) if task.firth else best.values.copy()
     estimates = Estimates(
         _wrapped(surface, points), points, inverses, regular, ["converged"] * count, loglik, kinked

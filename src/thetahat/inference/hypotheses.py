@@ -189,7 +189,7 @@ class Null:
             found.notes.append("No values were found under the hypothesis that make the data possible.")
         if status == "unidentified" and np.isnan(peak.values[tested]).any():
             found.notes.append("The data do not determine each tested parameter, so df may be too large.")
-        if status == "converged" and not peak.regular[tested].all():
+        if peak.is_nonregular(self._forms):
             found.notes.append("At a nonregular maximum this law is only a rough guide.")
         found.warnings += filter(None, [peak.surprise])
         return found
@@ -200,6 +200,10 @@ class Null:
             raise ModelError(f'The score test is not valid here: {self.hardship}. Use method="bootstrap".')
         if self.statistic == math.inf or self.peak.edge_reference(self._forms):
             raise ModelError('The score test is not valid for the end of a support. Use method="lr".')
+        if self.peak.is_nonregular(self._forms):
+            raise ModelError(
+                'The score test needs a finite, positive information, which is lacking. Use method="lr".'
+            )
         gradient, inverse = self._score_and_inverse()
         forms = self._forms
         covariance = forms @ inverse @ forms.T

@@ -5,6 +5,7 @@ from thetahat.estimation.run import Run, Step
 from thetahat.estimation.stages.sequence import symbols_in
 from thetahat.estimation.structure.plan import plan_of
 from thetahat.inference.jumps import has_jump
+from thetahat.inference.kinks import has_many_ties
 from thetahat.inference.links import is_likelihood, is_on_a_kink
 from thetahat.inference.result import Kind
 from thetahat.language.model import Moment, OpaqueLikelihood, OpaqueStatistic, Ranks
@@ -22,7 +23,7 @@ def choose_kind(run: Run, asked: Kind | None = None) -> Kind:
         raise ModelError(f'cov="{asked}" cannot honour {design}=. Leave cov out, or use "bootstrap".')
     usual: Kind = "hessian" if lone and not design and not _may_be_a_loss(last) else "sandwich"
     reason = lacks_formula(run, last, naive=True) if asked == "naive" else without_formula(run)
-    if reason := reason or (_hidden_kink(run) if (asked or usual) == "sandwich" else None):
+    if reason := reason or (_without_kernel(run) if (asked or usual) == "sandwich" else None):
         if asked is not None:
             raise ModelError(f'cov="{asked}" is not valid here, since {reason}. Use cov="bootstrap".')
         return "bootstrap"
@@ -42,13 +43,16 @@ def choose_kind(run: Run, asked: Kind | None = None) -> Kind:
 
 def _may_be_a_loss(step: Step) -> bool:
     """A hand-written kink is often a quantile's loss, with no scale, whose scores alone say nothing of precision."""
-    return is_on_a_kink(step) and bool((plan := plan_of(step.task)).kinks) and not plan.laws
+    return is_on_a_kink(step) and plan_of(step.task).has_written_kink
 
 
-def _hidden_kink(run: Run) -> str | None:
-    for step in run.random_steps:
-        if isinstance(step.task.stage, OpaqueLikelihood) and is_on_a_kink(step):
+def _without_kernel(run: Run) -> str | None:
+    """Return the reason why the curvature at some stage's kink cannot be estimated, if there is one."""
+    for step in filter(is_on_a_kink, run.random_steps):
+        if isinstance(step.task.stage, OpaqueLikelihood):
             return f"`{step.task.stage.source}` cannot be traced, and has no curvature at its maximum"
+        if has_many_ties(step):
+            return f"many rows tie on the kink of `{step.task.stage.source}`"
     return None
 
 

@@ -35,26 +35,47 @@ def _kernel_stage(plan: Plan) -> Likelihood:
     return Likelihood(parameters=plan.free, source="", terms=(Term(loglik, "kernel", plan.condition),))
 
 
-def _bandwidths(task: Task, points: Array) -> dict[Expr, Array]:
-    plan, sample = plan_of(task), task.sample.at_hand
-    values = replace(task, sample=sample).values(points)
-    counts = counted(sample.frequencies, plan.condition, values, sample)
-    whole = 1 if task.sample.parts is None else task.sample.parts.count / sample.total(sample.frequencies)
-    widths = {}
-    for symbol, distance in plan.kinks.items():
+class _Rows:
+    """How the rows of each replicate lie about one kink. `ties` counts those on it."""
+
+    def __init__(self, task: Task, points: Array, distance: Expr) -> None:
+        sample = task.sample.at_hand
+        values = replace(task, sample=sample).values(points)
         distances = by_row(distance, values, sample)
-        gaps = np.where((counts > 0) & np.isfinite(distances), np.abs(distances), 0)
+        counts = counted(sample.frequencies, plan_of(task).condition, values, sample) * np.isfinite(distances)
+        self._whole = (
+            1 if task.sample.parts is None else task.sample.parts.count / sample.total(sample.frequencies)
+        )
+        order = np.argsort(np.abs(distances), axis=1)
+        self._distances, counts = (np.take_along_axis(each, order, axis=1) for each in (distances, counts))
         # The fit has put some rows on the kink itself, and those say nothing of the others' density.
-        weights = counts * (gaps > 1e-8 * gaps.mean(axis=1, keepdims=True))
-        order = np.argsort(gaps, axis=1)
-        within = np.take_along_axis(weights, order, axis=1).cumsum(axis=1)
+        usual = self._reaching(counts, 0.9 * counts.sum(axis=1))
+        self._off = counts * (np.abs(self._distances) > 1e-8 * usual[:, None])
+        self.size, self.ties = (
+            self._whole * counts.sum(axis=1),
+            self._whole * (counts - self._off).sum(axis=1),
+        )
+
+    def _reaching(self, counts: Array, wanted: Array) -> Array:
+        """Return the distance within which so many rows lie."""
+        places = np.argmax(counts.cumsum(axis=1) >= wanted[:, None], axis=1)
+        return np.asarray(np.abs(self._distances[np.arange(len(places)), places]))
+
+    def bandwidths(self) -> Array:
         # An extreme quantile has few rows on one side, and a wide kernel would see only the other.
-        above = np.vecdot(weights, distances > 0)
-        size = np.maximum(2 * np.minimum(above, within[:, -1] - above), 4)
-        wanted = np.minimum(_SHARE * size / np.cbrt(whole * size), 0.75 * within[:, -1])
-        lanes = np.arange(len(gaps))
-        widths[symbol] = gaps[lanes, order[lanes, np.argmax(within >= wanted[:, None], axis=1)]]
-    return widths
+        above, total = np.vecdot(self._off, self._distances > 0), self._off.sum(axis=1)
+        size = np.maximum(2 * np.minimum(above, total - above), 4)
+        return self._reaching(
+            self._off, np.minimum(_SHARE * size / np.cbrt(self._whole * size), 0.75 * total)
+        )
+
+
+def has_many_ties(step: Step) -> bool:
+    """Say whether the outcome is so coarse that the estimate moves in steps of more than its standard error."""
+    task = step.task
+    with np.errstate(all="ignore"):
+        about = [_Rows(task, step.estimates.points, distance) for distance in plan_of(task).kinks.values()]
+    return any(np.mean(rows.ties - len(task.free) > np.sqrt(rows.size)) > 0.5 for rows in about)
 
 
 def kernel_slopes(step: Step, inputs: tuple[Expr, ...] = ()) -> tuple[Array, Array]:
@@ -62,7 +83,10 @@ def kernel_slopes(step: Step, inputs: tuple[Expr, ...] = ()) -> tuple[Array, Arr
     task, points = widened(step, inputs)
     own, plan = len(step.task.free), plan_of(task)
     with np.errstate(all="ignore"):
-        known = {**task.known, **_bandwidths(task, points)}
+        widths = {
+            symbol: _Rows(task, points, distance).bandwidths() for symbol, distance in plan.kinks.items()
+        }
+        known = {**task.known, **widths}
         hessians = derivatives_at(replace(task, stage=_kernel_stage(plan), known=known), points)[2]
     basis = held_whitening(step)
     curvature = -basis @ hessians[:, :own, :own] @ basis.mT

@@ -92,6 +92,14 @@ class Peak:
         follows = run.settings.plugin is not None or self.step is not run.random_steps[0]
         return kind in ("sandwich", "bootstrap") or (follows and kind != "naive")
 
+    def is_nonregular(self, forms: Array) -> bool:
+        """Say whether no known law fits these forms: their information is infinite or 0, or they meet a wall."""
+        found, plan, which = self.step.estimates, self.surface.plan, forms.any(axis=0)
+        hidden_end = self.surface.is_opaque or (bool(plan.walls) and plan.has_moving_ends)
+        walled = found.statuses[0] == "boundary" and hidden_end and np.isfinite(self.values[which]).all()
+        irregular = which & ~self.regular & ~(walled & _ranged(self.surface))
+        return bool(irregular.any() and (found.statuses[0] == "converged" or walled))
+
     def weights(self, forms: Array) -> Array | None:
         """Return Liang and Self's (1996) eigenvalues for these forms, or None if they need a missing error."""
         if not self.is_corrected:
@@ -110,7 +118,7 @@ class Peak:
     def edges(self) -> Array:
         """Return the slopes and then the offset (M, P + 1) of each bound that a support's end sets."""
         region = self.surface.region
-        moving = any(law.distribution.edges() for law, _ in self.surface.plan.laws)
+        moving = self.surface.plan.has_moving_ends
         bounds = np.column_stack([region.slopes, region.offsets[0]])
         return np.asarray(bounds[np.array(region.from_data, bool) & moving])
 
@@ -189,7 +197,8 @@ def standing(surface: Surface, found: Solution, origins: Array) -> tuple[Array, 
             own = np.array([lane % len(origins)])
             parameters = surface.to_user(found.points[[lane]], own)
             spikes[lane] = bool(at_a_singular_end(surface.task.replicate(own[0]), parameters))
-    heights = np.where(spikes, -np.inf, found.values).reshape(-1, len(origins))
+    heights = surface.heights(found, np.resize(everyone, len(spikes)))
+    heights = np.where(spikes, -np.inf, heights).reshape(-1, len(origins))
     if surface.plan.single_peak:
         return heights, heights
     turns = found.points.reshape(len(heights), *origins.shape)

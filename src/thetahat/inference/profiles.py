@@ -42,7 +42,7 @@ def calibration(peak: Peak, forms: Array) -> tuple[Reference, str]:
         )
     if edge:
         return reference, f"end of a support: {reference}"
-    if not peak.regular[forms.any(axis=0)].all() and peak.step.estimates.statuses[0] == "converged":
+    if peak.is_nonregular(forms):
         return reference, f"approximate: {reference} is only a rough guide at a nonregular maximum"
     return reference, f"adjusted: {reference}" if peak.is_corrected else ""
 

@@ -29,6 +29,10 @@ class Options:
     sampling_weights: str | None = None
     cluster: str | None = None
 
+    @property
+    def named(self) -> dict[str, str]:
+        return {option: name for option, name in vars(self).items() if name is not None}
+
 
 @dataclass(frozen=True, eq=False)
 class Result:

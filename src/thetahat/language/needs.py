@@ -124,7 +124,7 @@ def _by_branch(
         taken = [reached[node]] * len(node.args)
         if node.op is ops.where:
             holds, fails = _decided(model, node.args[0], columns)
-            taken[1:] = reached[node] & ~fails, reached[node] & ~holds
+            taken = [reached[node] & ~settled for settled in (holds | fails, fails, holds)]
         for arg, some in zip(node.args, taken):
             reached[arg] = reached[arg] | some if arg in reached else some
     return [(node.symbols, reached[node]) for node in order if node.op is COLUMN]

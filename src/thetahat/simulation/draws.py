@@ -112,11 +112,12 @@ def derived_columns(
             (inputs,) = evaluate([basis.of], {**columns, **found})
             finite = np.isfinite(inputs)
             parts = np.full((len(basis.symbols), *inputs.shape), np.nan)
-            for which in np.ndindex(inputs.shape[:-1]) if anew else ():
-                rows = finite[which]
-                with suppress(DataError):  # its columns stay missing, so the replicate is refused
-                    parts[:, *which][:, rows] = basis.compute.unsettled()(inputs[which][rows]).T
-            if not anew:
+            if anew:
+                for which in np.ndindex(inputs.shape[:-1]):
+                    rows = finite[which]
+                    with suppress(DataError):  # its columns stay missing, so the replicate is refused
+                        parts[:, *which][:, rows] = basis.compute.unsettled()(inputs[which][rows]).T
+            else:
                 parts[:, finite] = basis.compute(inputs[finite]).T
             found.update(zip(basis.symbols, parts))
     return found

@@ -45,7 +45,9 @@ class Replicates:
 
     @staticmethod
     def joined(parts: Iterable["Replicates"]) -> "Replicates":
-        values, se, codes, refusals, diagnoses = zip(*(vars(part).values() for part in parts))
+        values, se, codes, refusals, diagnoses = zip(
+            *((p.values, p.se, p.codes, p.refusal, p.diagnosis) for p in parts)
+        )
         arrays = np.concatenate(values), np.concatenate(se), np.concatenate(codes)
         return Replicates(*arrays, next(filter(None, refusals), None), diagnoses[0])
 

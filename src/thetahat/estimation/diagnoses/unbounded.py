@@ -226,13 +226,13 @@ def no_maximum(limits: dict[str, float], by_hand: bool) -> Diagnosis:
     )
 
 
-def at_the_end(names: Sequence[str]) -> Diagnosis:
+def at_a_pole(names: Sequence[str]) -> Diagnosis:
     return Diagnosis(
         "unbounded",
         tuple(names),
-        f"No maximum exists: the likelihood rises without limit as the end of the support (set by {listed(names)}) "
-        "nears an observation, where the density is infinite, and no regular local maximum was found. Fix or "
-        "bound the shape, or use more data.",
+        f"No maximum exists: the likelihood rises without limit towards a point (set by {listed(names)}) where one "
+        "row's density is infinite, as at the end of the support or for a vanishing scale, and no regular local maximum "
+        "was found. Fix or bound a parameter, or use more data.",
     )
 
 

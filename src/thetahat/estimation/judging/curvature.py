@@ -8,6 +8,7 @@ from thetahat.solver.trust_region import Scales, Solution
 
 _LOOSE = 10  # a standard error this many times a large move means that the likelihood hardly turns down
 _WEAK = 1e-4
+_REMOTE = 1e4
 
 
 def _scaled(hessians: Array) -> tuple[Array, Array]:
@@ -37,7 +38,11 @@ def regular_covariances(found: Solution, scales: Scales, single_peak: bool) -> t
     inflation = np.abs(inverse.diagonal(axis1=1, axis2=2)).max(axis=1)
     variances = covariances.diagonal(axis1=1, axis2=2)
     regular = found.converged & (inflation < 1e9)
-    regular &= ((variances > 0) & (variances < (_LOOSE * scales.at(found.points)) ** 2)).all(axis=1)
+    # A point that has run very far is no yardstick for its own error: out there, rounding makes false peaks.
+    widest = _LOOSE * np.minimum(
+        scales.at(found.points), np.where(scales.logarithmic, 1, _REMOTE * scales.units)
+    )
+    regular &= ((variances > 0) & (variances < widest**2)).all(axis=1)
     if not single_peak:
         # Just off a curved ridge, the curvature along it is about the score: tiny, but not zero.
         decrement = np.abs(np.vecdot(found.gradients, (covariances @ found.gradients[:, :, None])[:, :, 0]))

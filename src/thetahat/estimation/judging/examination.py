@@ -139,9 +139,7 @@ class Examination:
         task = surface.task.replicate(surface.replicate)
         ends = [] if peak.converged[0] else unbounded.at_a_singular_end(task, surface.to_user(peak.points))
         if ends or running.any():
-            return Verdict.none(
-                point, unbounded.at_the_end(ends) if ends else unbounded.no_maximum({}, False)
-            )
+            return Verdict.none(point, unbounded.at_a_pole(ends) if ends else unbounded.no_maximum({}, False))
         return None
 
     def _unbounded(self, near: Array, far: Array, leading: Mask) -> Verdict:

@@ -6,11 +6,13 @@ from thetahat.arrays import Array, Mask
 from thetahat.estimation.diagnoses import boundary, nonregular, unbounded
 from thetahat.estimation.judging.curvature import Curvature
 from thetahat.estimation.judging.verdict import Verdict
+from thetahat.estimation.surfaces.objective import scores_at
 from thetahat.estimation.surfaces.surface import Surface
 from thetahat.language.model import OpaqueLikelihood
 
 _MOST_PARAMETERS = 6  # beyond this a simplex search proves nothing
 _RESTARTS = 8
+_VISIBLE = 1e-2  # a fall in the log-likelihood
 _RETREATS = 10.0 ** np.arange(-14, -3)  # as shares of a large move
 
 
@@ -30,22 +32,30 @@ def at_a_pole(surface: Surface, point: Array) -> Verdict | None:
     # A start far from the pole can leave a unit that is much too large.
     axes = np.vstack([np.diag(surface.scales.at(point)), np.diag(point)])
     ways = np.vstack([axes, -axes])
+    # Only a way that loses visibly at once is worth the whole retreat.
     height, *nearby = surface.values(np.vstack([point, point + 1e-7 * ways]))
     concerned = np.zeros(len(point), dtype=bool)
-    for way in ways[height - np.array(nearby) > 1e-2]:
+    for way in ways[height - np.array(nearby) > _VISIBLE]:
         falls = -np.diff(surface.values(point + np.outer(_RETREATS, way)))
-        steady = (falls[1:] > 1e-2) & (np.abs(falls[1:] / falls[:-1] - 1) < 0.2)
+        steady = (falls[1:] > _VISIBLE) & (np.abs(falls[1:] / falls[:-1] - 1) < 0.2)
         concerned |= (way != 0) & (steady[2:] & steady[1:-1] & steady[:-2]).any()
     if not concerned.any():
         return None
-    values = np.where(
-        surface.jacobian(point[None])[0] @ concerned != 0, surface.to_user(point[None])[0], np.nan
-    )
-    verdict = Verdict.none(
-        point, unbounded.no_maximum(surface.named(values, ~np.isnan(values)), by_hand=False)
-    )
-    verdict.values = values
+    concerned = surface.jacobian(point[None])[0] @ concerned != 0
+    verdict = Verdict.none(point, unbounded.at_a_pole(tuple(surface.named(point, concerned))))
+    if concerned.sum() == 1:  # several share the pole along a whole ridge, so their values are arbitrary
+        verdict.values = np.where(concerned, surface.to_user(point[None])[0], np.nan)
     return verdict
+
+
+def is_informed(surface: Surface, point: Array) -> bool:
+    """Say whether the rows' scores span every direction, so that what seems flat lies between kinks."""
+    task, stage = surface.task.replicate(surface.replicate), surface.task.stage
+    if not (isinstance(stage, OpaqueLikelihood) and stage.by_row):
+        return False
+    scores = np.nan_to_num(scores_at(task, surface.to_user(point[None]), np.arange(task.sample.size))[0])
+    sizes = np.linalg.norm(scores, axis=0)
+    return bool(sizes.all() and len(scores) > len(point) and np.linalg.cond(scores / sizes) < 1e3)
 
 
 def direct_search(surface: Surface, point: Array) -> Verdict | None:

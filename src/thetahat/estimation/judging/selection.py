@@ -8,7 +8,7 @@ from thetahat.arrays import Array, Indices
 from thetahat.estimation.diagnoses import not_converged, unbounded
 from thetahat.estimation.judging.curvature import regular_covariances
 from thetahat.estimation.judging.examination import Examination
-from thetahat.estimation.judging.rough import at_a_pole, direct_search, is_smooth_at
+from thetahat.estimation.judging.rough import at_a_pole, direct_search, is_informed, is_smooth_at
 from thetahat.estimation.judging.verdict import Verdict
 from thetahat.estimation.judging.walls import against_walls
 from thetahat.estimation.results import Diagnosis, Maximum
@@ -24,10 +24,12 @@ def _ranked(surface: Surface, found: Solution) -> Indices:
     """Return the lanes that ended in different places, best first."""
     lanes = distinct(found.values)
     if surface.plan.kinks and len(lanes) > 1:
-        # A huge coefficient can live off a kink's rounding, and close rivals may swap places without it.
-        heights = np.nan_to_num(
-            surface.values(found.points[lanes]), nan=-np.inf, posinf=np.inf, neginf=-np.inf
-        )
+        heights = surface.heights(found.take(lanes))
+        # What the rounding flatters far more than it does the best lane is no maximum of the true likelihood.
+        flattery = found.values[lanes] - heights
+        real = ~(flattery > max(flattery[np.argmax(heights)], 0) + 1)
+        lanes, heights = lanes[real], heights[real]
+        # Close rivals may swap places without the rounding.
         rivals = np.flatnonzero(found.converged[lanes] & (heights > heights.max(initial=-np.inf) - 1))[:6]
         if len(rivals) > 1:
             heights[rivals] = surface.values(surface.sharpen(found.points[lanes[rivals]])[1].points)
@@ -146,7 +148,8 @@ class Selection:
             )
             return direct_search(surface, point) or Verdict.none(point, diagnosis)
         verdict = Examination(surface, peak, self._origin, self._starts).verdict()
-        if verdict.status == "failed" and surface.is_opaque:
+        kinked = verdict.status == "unidentified" and is_informed(surface, verdict.point)
+        if surface.is_opaque and (verdict.status == "failed" or kinked):
             return direct_search(surface, verdict.point) or verdict
         if verdict.status == "failed" and surface.plan.walls:
             verdict = against_walls(surface, np.vstack([self._inside, verdict.point]), height) or verdict

@@ -8,7 +8,7 @@ from thetahat.distributions.classes import Ordered
 from thetahat.errors import ModelError
 from thetahat.estimation.structure.kinks import smooth_kinks
 from thetahat.estimation.structure.linear import Split, known_parameters, linear_form, split_predictors
-from thetahat.estimation.structure.ranges import slacks_of
+from thetahat.estimation.structure.ranges import guards_of, slacks_of
 from thetahat.estimation.task import Task
 from thetahat.graph import ONE, ZERO, Expr, ops, postorder
 from thetahat.graph.expr import SUM
@@ -113,6 +113,18 @@ class Plan:
         return 0 < len(self.stated) == len(self.terms) and all(
             law.distribution.discrete for law, _ in self.stated
         )
+
+    @cached_property
+    def has_moving_ends(self) -> bool:
+        """Whether a law's support, or a `where(..., -inf)` written by hand, may end at a parameter."""
+        guarded = any(term.law is None and any(True for _ in guards_of(term.loglik)) for term in self.terms)
+        return guarded or any(law.distribution.edges() for law, _ in self.laws)
+
+    @cached_property
+    def has_written_kink(self) -> bool:
+        """Whether a term that uses none of the library's laws has a kink."""
+        own = [term.loglik for term in self.terms if not term.law and not term.mentions]
+        return any(smooth_kinks(loglik, self.unknown, [loglik])[1] for loglik in own)
 
     @cached_property
     def angles(self) -> list[int]:

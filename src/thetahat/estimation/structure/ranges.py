@@ -67,7 +67,7 @@ def _domains(root: Expr, scales: Container[Expr] = ()) -> Iterator[Expr]:
                 yield positive.args[0]
 
 
-def _guards(root: Expr) -> Iterator[Expr]:
+def guards_of(root: Expr) -> Iterator[Expr]:
     """Yield the slacks of `where(a < b, ..., -inf)` among the summands of `root`."""
     pending = [root]
     for node in pending:
@@ -96,7 +96,7 @@ def _must_be_positive(
     for term in terms:
         if term.law is None:
             yield from (
-                (slack, term.condition) for slack in (*_domains(term.loglik, scales), *_guards(term.loglik))
+                (slack, term.condition) for slack in (*_domains(term.loglik, scales), *guards_of(term.loglik))
             )
         else:  # a law that is merely mentioned may be one part of a mixture, whose support binds no row
             yield from ((slack, term.condition & where) for slack, where in _within_support(term.law))

@@ -106,6 +106,14 @@ class Surface:
         replicates = self._which(points, replicates)
         return self.objective.values(self.coordinates.to_points(points, replicates), replicates)
 
+    def heights(self, found: Solution, replicates: Indices | None = None) -> Array:
+        """Return what the lanes are to be ranked by. A huge coefficient can live off a kink's rounding."""
+        if not self.plan.kinks or self.task.firth:
+            return found.values
+        return np.nan_to_num(
+            self.values(found.points, replicates), nan=-np.inf, posinf=np.inf, neginf=-np.inf
+        )
+
     def __call__(self, points: Array, replicates: Indices | None = None) -> Quadratic:
         replicates = self._which(points, replicates)
         if self.coordinates.is_identity:

@@ -108,8 +108,9 @@ def _twin(site: Site) -> dict[str, float] | None:
     angles = {
         p for law, _ in plan_of(site.task).laws for angle in law.distribution.angles() for p in angle.symbols
     }
+    own = surface.to_user(flipped.points[:1])[0]  # which the rounding of a kink moves off the estimate
     for point in surface.to_user(found.points)[level]:
-        far = (np.abs(point - site.point) > np.sqrt(site.inverse.diagonal()) / 2) & [
+        far = (np.abs(point - own) > np.sqrt(site.inverse.diagonal()) / 2) & [
             p not in angles for p in site.task.free
         ]
         if far.any():
