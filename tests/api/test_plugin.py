@@ -90,3 +90,11 @@ def test_equal_tallies_in_another_sample_are_no_sign_of_the_same_data(rng):
     for model in ("hit ~ Bernoulli(logistic(a))", "hit ~ Bernoulli(logistic(a + b*dose))"):
         first, other = th.fit(model, {"dose": dose, "hit": hit}), {"dose": dose, "hit": rng.permutation(hit)}
         assert th.fit("hit ~ Bernoulli(logistic(a + c))", other, plugin=first).status == "converged"
+
+
+def test_counts_are_recognised_when_there_are_enough_of_them():
+    gappy = {"x": np.r_[ON, np.nan]}
+    for first, second in (({"x": ON}, gappy), (gappy, {"x": ON}), ({"x": ON}, {"x": np.sort(ON)})):
+        with pytest.raises(th.ModelError, match="these very data"):
+            th.fit(SIGNAL, second, plugin=th.fit(BACKGROUND, first, missing="drop"), missing="drop")
+    assert th.fit(SIGNAL, [3], plugin=th.fit(BACKGROUND, [3])).se["s"] == pytest.approx(np.sqrt(6))

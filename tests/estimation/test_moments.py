@@ -117,3 +117,9 @@ def test_a_step_function_as_an_equation_is_not_called_unidentified(quiet_fit):
     fit = quiet_fit("mean((x <= m) - 0.5) == 0", {"x": [-2, -1, 1, 2]})
     assert fit.status == "failed"
     assert "median(...)" in fit.diagnoses[0].message
+
+
+def test_a_condition_that_is_settled_needs_no_more_values():
+    data = {"r": [1, 1, 0, 1, 0], "y": [1, 2, np.nan, 4, np.nan]}
+    fit = th.fit("m := mean(where(r == 1 and y > 1, 1, 0)); k := mean(where(y == y, y, 0))", data)
+    np.testing.assert_allclose(fit.params, [0.4, 1.4])

@@ -50,3 +50,24 @@ def test_a_spike_on_tied_rows_does_not_hide_the_regular_maximum():
 def test_an_exact_fit_determines_no_more_than_the_design_does(quiet_fit):
     fit = quiet_fit("y ~ Normal(a + b*x, s)", {"x": [1.3, 1.3], "y": [2.0, 2]})
     np.testing.assert_array_equal(fit.params, [np.nan, np.nan, 0])
+
+
+def test_a_variance_that_vanishes_in_one_row_is_a_pole(quiet_fit):
+    rng = np.random.default_rng(0)
+    x, _, z = rng.uniform(1, 10, 80), rng.random(80), rng.normal(size=80)
+    fit = quiet_fit("y ~ Normal(a + b*x, var=c + d*x)", {"x": x, "y": x + z * (x - 1)})
+    assert (fit.status, fit.loglik) == ("nonexistent", np.inf)
+
+
+def test_an_end_written_by_hand_has_the_interval_of_a_stated_one(quiet_fit):
+    x = 10 + 2 * np.random.default_rng(1).exponential(1, 40)
+    fit = quiet_fit(lambda x, t, s: np.where(x >= t, -(x - t) / s - np.log(s), -np.inf), {"x": x})
+    # The fall is n log((mean - t) / (mean - min)), and twice that is chi-square on 2 degrees of freedom.
+    lowest = x.mean() - (x.mean() - x.min()) * np.exp(stats.chi2.ppf(0.95, 2) / 80)
+    np.testing.assert_allclose(fit.conf_int(method="profile").loc["t"], [lowest, x.min()], rtol=1e-6)
+
+
+def test_there_is_no_score_test_where_the_information_is_infinite():
+    fit = th.fit("x ~ Shifted(Weibull(k, s), t)", 10 + 2 * np.random.default_rng(1).weibull(1.5, 60))
+    with pytest.raises(th.ModelError, match="nonregular"):
+        fit.test("t == 9.8", method="score")

@@ -354,3 +354,11 @@ def test_a_minimax_line_needs_no_feasible_start(quiet_fit, rng, size, unit):
     fit = quiet_fit("y ~ Uniform(a + b*x - h, a + b*x + h)", {"x": x, "y": unit * y})
     assert fit.status == "boundary"
     assert_params(fit, {"a": a, "b": b, "h": h}, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 15, 33, 52, 70, 88])
+def test_a_truncated_normal_has_a_maximum_only_if_the_data_spread_less_than_an_exponential(quiet_fit, seed):
+    x = np.random.default_rng(seed).exponential(1, 15)
+    fit = quiet_fit("x ~ Truncated(Normal(m, s), low=0)", x)
+    assert fit.status == ("boundary" if x.std() > x.mean() else "converged")
+    assert not (fit.predict().iloc[:, 0] <= 0).any()

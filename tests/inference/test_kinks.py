@@ -79,3 +79,21 @@ def test_intervals_cover_under_the_wrong_law():
 def test_an_untraceable_kink_has_no_sandwich():
     with pytest.raises(th.ModelError, match="no curvature"):
         th.fit(lambda x, m, b: stats.laplace.logpdf(x, m, b), {"x": Z[:79]}, cov="sandwich")
+
+
+def test_neither_a_wild_row_nor_a_law_beside_the_loss_spoils_the_error():
+    fit = th.fit("z ~ Normal(c, s); loglik += -abs(x - m)", {"x": np.append(1e12, 1e-3 * Z[1:]), "z": NOISE})
+    assert fit.se["m"] == pytest.approx(1e-3 * error_of_quantile(0.5), rel=CLOSE)
+
+
+def test_many_ties_on_the_kink_call_for_the_bootstrap():
+    data = {"x": np.random.default_rng(0).poisson(4.67, 1001)}
+    # The median is 4 or 5 with about equal chances.
+    assert th.fit("loglik += -abs(x - m)", data).se["m"] == pytest.approx(0.5, abs=0.05)
+    with pytest.raises(th.ModelError, match="many rows tie"):
+        th.fit("loglik += -abs(x - m)", data, cov="sandwich")
+
+
+def test_a_concave_loss_has_no_twin():
+    fit = th.fit("loglik += -abs(y - a - b*x)", {"x": Z[:2000], "y": 100 * (1 + Z + NOISE)[:2000]})
+    assert "A second maximum" not in str(fit.check())

@@ -103,6 +103,9 @@ class Bands:
             }
             limit = at(outer, compute([inner], {**values, **limits})[0])
             settled = self._settled(slopes * rate[:, None], moves) & np.isnan(limit)
+            # Two parameters that run off together may cancel, which putting in their limits would not show.
+            modest = np.abs(centre) < 1e-3 * np.where(moves, np.abs(self._points), 0).max(axis=1)
+            limit = np.where((moves.sum(axis=1) > 1) & np.isinf(limit) & modest, np.nan, limit)
             estimate = np.where(adrift & ~settled, limit, estimate)
         ends = [at(outer, centre + side * self._reach * error) for side in (-1, 1)]
         return np.column_stack([estimate, np.abs(rate) * error, np.minimum(*ends), np.maximum(*ends)])

@@ -201,9 +201,7 @@ class Null:
         if self.statistic == math.inf or self.peak.edge_reference(self._forms):
             raise ModelError('The score test is not valid for the end of a support. Use method="lr".')
         if self.peak.is_nonregular(self._forms):
-            raise ModelError(
-                'The score test needs a finite, positive information, which is lacking. Use method="lr".'
-            )
+            raise ModelError('The score test is not valid at a nonregular maximum. Use method="lr".')
         gradient, inverse = self._score_and_inverse()
         forms = self._forms
         covariance = forms @ inverse @ forms.T
@@ -214,7 +212,8 @@ class Null:
         statistic = steps @ np.linalg.solve(covariance / np.outer(errors, errors), steps)
         # A step out of the range is no evidence against the null (Silvapulle and Silvapulle 1995).
         outward = np.maximum(steps[: len(self._sides)] * self._sides, 0)
-        return self.outcome(max(float(statistic - outward @ outward), 0.0))
+        inward = float(statistic - outward @ outward)
+        return self.outcome(inward if inward > 1e-12 * (outward @ outward) else 0.0)
 
     def _score_and_inverse(self) -> tuple[Array, Array]:
         """Return the score and the inverse information: expected if it can be, else observed if that is positive."""

@@ -18,7 +18,7 @@ def at_boundary(limits: dict[str, float], of_support: bool) -> Diagnosis:
         "boundary",
         tuple(limits),
         f"The likelihood is highest at {where}, where {cause}. There is no standard error for {listed(limits)}; "
-        "the others hold it there. Use a profile interval.",
+        "any others hold it there. Use a profile interval.",
     )
 
 
@@ -28,6 +28,6 @@ def at_wall(limits: dict[str, float]) -> Diagnosis:
         "boundary",
         tuple(limits),
         f"The likelihood is highest at {where}, where a mean, a probability or the support meets its limit in "
-        f"some row. There is no standard error for {listed(limits)}; the others hold it there. A link that keeps "
+        f"some row. There is no standard error for {listed(limits)}; any others hold it there. A link that keeps "
         "an argument in range, such as exp or logistic, has no such limit.",
     )

@@ -231,8 +231,8 @@ def at_a_pole(names: Sequence[str]) -> Diagnosis:
         "unbounded",
         tuple(names),
         f"No maximum exists: the likelihood rises without limit towards a point (set by {listed(names)}) where one "
-        "row's density is infinite, as at the end of the support or for a vanishing scale, and no regular local maximum "
-        "was found. Fix or bound a parameter, or use more data.",
+        "row's density is infinite, as at the end of the support or for a vanishing scale, and no regular local "
+        "maximum was found. Fix or bound a parameter, or use more data.",
     )
 
 

@@ -81,6 +81,10 @@ class Probe:
         travel = abs(point[self._at] - self._origin[self._at])
         return bool(travel > (distance.logs if self._logarithmic else distance.times * size))
 
+    def _has_carried_another(self, point: Array) -> bool:
+        travel = np.abs(point - self._origin) / self._surface.scales.at(self._origin)
+        return bool((travel > _VERY_FAR.times).any())
+
     def _moves_alone(self, neighbour: Array) -> bool:
         moved = np.abs(neighbour - self._point) > 1e-3 * self._surface.scales.at(self._point)
         return not (moved & ~self._along).any()
@@ -210,7 +214,12 @@ class Probe:
             step = self._refit(np.array([np.clip(3 * stride, -longest, longest)]), far, (far - near) / stride)
             change, in_stride = float(step.values[0]) - value, abs(3 * stride) >= longest / 2
             erratic = in_stride and rise < 1e-5 and change > 1.5 * max(rise, self._noise)
-            out_of_digits = (erratic or not change >= -self._noise) and self._is_far(far, _VERY_FAR)
+            # On a level stretch it is enough that another coordinate has been carried very far.
+            unclear = abs(change) < 1e-2 or not step.converged[0]
+            carried = in_stride and rise < 1e-5 and unclear and self._has_carried_another(far)
+            out_of_digits = (erratic or not change >= -self._noise) and (
+                carried or self._is_far(far, _VERY_FAR)
+            )
             if out_of_digits and (steady or rise < 1e-5):
                 return self._found("unbounded", far, near) if steady else self._limit(first, near, far, value)
             if not change >= -self._noise:
