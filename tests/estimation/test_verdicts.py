@@ -362,3 +362,12 @@ def test_a_truncated_normal_has_a_maximum_only_if_the_data_spread_less_than_an_e
     fit = quiet_fit("x ~ Truncated(Normal(m, s), low=0)", x)
     assert fit.status == ("boundary" if x.std() > x.mean() else "converged")
     assert not (fit.predict().iloc[:, 0] <= 0).any()
+
+
+def test_a_hand_written_skew_normal_at_its_limit_has_no_error_for_its_location(quiet_fit):
+    def skew(y, m, s: th.Positive, k):
+        return -0.5 * ((y - m) / s) ** 2 - np.log(s) + special.log_ndtr(k * (y - m) / s)
+
+    y = np.abs(np.random.default_rng(0).normal(size=25))
+    scale = np.sqrt(np.mean((y - y.min()) ** 2))
+    np.testing.assert_allclose(quiet_fit(skew, {"y": y}).se, [NAN, scale / np.sqrt(50), NAN], rtol=1e-5)

@@ -130,6 +130,7 @@ class Conclusion:
             if flats and (np.abs(cone.signs) == 1).any():
                 touched &= ~np.any(flats, axis=0)
             verdict.values[touched], verdict.regular[touched] = np.inf * cone.signs[touched], False
+            verdict.regular &= ~self._pinched
             named = surface.named(verdict.values, touched)
             verdict.note("nonexistent", separation.separated(named, cone.rows, surface))
         return flats
