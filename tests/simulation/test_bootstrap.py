@@ -210,3 +210,11 @@ def test_too_few_replicates_for_the_level_are_warned_of():
     boot = th.fit("m := mean(x)", np.arange(9.0)).bootstrap(20)
     with pytest.warns(th.FitWarning, match="at least 200"):
         boot.conf_int(0.99)
+
+
+def test_swapped_labels_of_a_mixture_are_pointed_out(quiet_fit):
+    rng, model = np.random.default_rng(2), "x ~ Mixture([Normal(m1, s1), Normal(m2, s2)], [w, 1 - w])"
+    noise, second = rng.normal(size=80), rng.random(80) < 0.4
+    with pytest.warns(th.FitWarning, match="change places"):
+        quiet_fit(model, noise + 2.5 * second).bootstrap(60)
+    assert not quiet_fit(model, noise + 9 * second).bootstrap(60).notes

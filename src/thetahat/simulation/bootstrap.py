@@ -4,6 +4,7 @@ import warnings
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -12,8 +13,10 @@ from scipy.special import ndtr, ndtri
 from thetahat.arrays import Array, Mask
 from thetahat.errors import FitWarning, ModelError
 from thetahat.estimation.run import Run, Settings
-from thetahat.graph import Expr
+from thetahat.estimation.structure.plan import plan_of
+from thetahat.graph import Expr, evaluate
 from thetahat.inference.lawless import lawless_notes, require_varying_stages
+from thetahat.inference.links import is_likelihood
 from thetahat.inference.result import Result
 from thetahat.inference.whitening import whitening
 from thetahat.language.sample import Sample
@@ -104,6 +107,18 @@ class Resampled:
             still = np.ptp(values, axis=0) <= 1e-12 * np.abs(values[0])
             return np.where(still, 0, repeats @ influences**3 / (6 * variance**1.5))
 
+    def _swapped(self) -> int:
+        """Count the replicates in which a mixture's components come in another order than in the estimate."""
+        step, values = self.run.steps[-1], np.vstack([self.run.values, self.replicates.values])
+        swapped = np.zeros(len(values), dtype=bool)
+        for law, _ in plan_of(step.task).laws if is_likelihood(step) and step.task.free else []:
+            parts = [part for _, part in law.distribution.shares(*law.observed) if part.dimension == 1]
+            centres = [part.mean() if part.discrete or part.mixed else part.centre() for part in parts]
+            scalars = [centre for centre in centres if centre.symbols and not centre.varies]
+            for a, b in combinations(evaluate(scalars, dict(zip(self.run.model.parameters, values.T))), 2):
+                swapped |= (a < b) & (a[0] > b[0]) | (a > b) & (a[0] < b[0])
+        return int(swapped.sum())
+
     def caveats(self) -> list[str]:
         """Return what a reader of the summaries must know."""
         found, count = [], len(self.finite)
@@ -114,6 +129,11 @@ class Resampled:
                 f"Up to {left_out.max():,} of {count:,} bootstrap replicates have no finite estimate of "
                 f"{listing(names)} ({self.replicates.tally}). Standard errors leave those out, so they may "
                 "be too small; intervals keep the ones that diverge."
+            )
+        if swapped := self._swapped():
+            found.append(
+                f"In {swapped:,} of {count:,} replicates the mixture's components change places. If that is only a "
+                "swap of labels, the errors are too large; state an order, such as m1 < m2."
             )
         if self.replicates.refusal:
             found.append(f"Some replicates' data were refused. In the first: {self.replicates.refusal}")
