@@ -71,3 +71,30 @@ def test_there_is_no_score_test_where_the_information_is_infinite():
     fit = th.fit("x ~ Shifted(Weibull(k, s), t)", 10 + 2 * np.random.default_rng(1).weibull(1.5, 60))
     with pytest.raises(th.ModelError, match="nonregular"):
         fit.test("t == 9.8", method="score")
+
+
+def traced_weibull(y, k: th.Positive, s: th.Positive, m):
+    return np.log(k / s) + (k - 1) * np.log((y - m) / s) - ((y - m) / s) ** k
+
+
+@pytest.mark.parametrize("model", [weibull, traced_weibull])
+@pytest.mark.parametrize("shape", [1.5, 3])
+def test_infinite_information_is_found_without_a_stated_law(model, shape):
+    y = 10 + 2 * np.random.default_rng(1).weibull(shape, 200)
+    fit, stated = th.fit(model, {"y": y}), th.fit("y ~ Shifted(Weibull(k, s), m)", y)
+    assert np.isnan(fit.se["m"]) == (shape < 2)
+    np.testing.assert_allclose(fit.se, stated.se, rtol=1e-4)
+
+
+def test_a_batch_finds_infinite_information_too():
+    truth, estimators = {"k": 1.4, "s": 2, "m": 10}, {"it": traced_weibull}
+    study = th.study("y ~ Shifted(Weibull(k, s), m)", truth, n=300, reps=5, seed=1, estimators=estimators)
+    assert study.se["it"].isna().sum().tolist() == [0, 0, 5]
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_a_hand_written_identity_link_starts_inside_and_stays_regular(unit):
+    x = np.linspace(0, 3, 15)
+    data = {"x": x, "y": unit * np.r_[1, np.random.default_rng(0).poisson(0.5 + x[1:])]}
+    fit, stated = th.fit("loglik += y*log(a + b*x) - (a + b*x)", data), th.fit("y ~ Poisson(a + b*x)", data)
+    np.testing.assert_allclose([fit.params, fit.se], [stated.params, stated.se], rtol=1e-5)

@@ -7,6 +7,7 @@ import numpy as np
 from thetahat.arrays import Array
 from thetahat.estimation.diagnoses import multiple_maxima, nonregular, not_converged, support
 from thetahat.estimation.judging.batch import plain_replicates
+from thetahat.estimation.judging.ends import hidden_steep_ends, may_hide_an_end
 from thetahat.estimation.judging.selection import Selection
 from thetahat.estimation.judging.sharpening import on_the_kinks
 from thetahat.estimation.judging.verdict import Verdict
@@ -45,9 +46,7 @@ def _fit_batch(surface: Surface, result: Search) -> Estimates:
     everyone = np.arange(count)
     order = np.argsort(result.replicates, kind="stable")
     firsts = np.searchsorted(result.replicates[order], np.arange(count + 1))
-    best, plain, covariances, kinked = plain_replicates(surface, result)
-    points, jacobians = surface.to_user(best.points, everyone), surface.jacobian(best.points, everyone)
-    inverses = jacobians @ covariances @ jacobians.mT
+    best, plain, points, inverses, kinked = plain_replicates(surface, result)
     regular = np.ones(points.shape, dtype=bool)
     if (chosen := kinked & plain).any():
         inverses[chosen] = inverse_information(
@@ -112,8 +111,11 @@ def _wrapped(surface: Surface, values: Array) -> Array:
 
 def _annotated(surface: Surface, task: Task, points: Array, verdict: Verdict) -> Verdict:
     """Add the diagnoses that concern a maximum that does exist."""
-    for ends, (steep,) in nonregular.steep_ends(task, points):
-        if steep and (touched := verdict.regular & ends).any():
+    steep = [ends for ends, (is_steep,) in nonregular.steep_ends(task, points) if is_steep]
+    if verdict.regular.all() and not verdict.kinked and may_hide_an_end(surface):
+        steep.append(hidden_steep_ends(surface, points[0], verdict.inverse))
+    for ends in steep:
+        if (touched := verdict.regular & ends).any():
             verdict.hold(touched)
             verdict.note(
                 "converged", nonregular.infinite_information(tuple(surface.named(points[0], touched)))

@@ -11,6 +11,7 @@ import numpy as np
 from thetahat.arrays import Array, Mask
 from thetahat.estimation.diagnoses import nonregular, not_converged, unbounded
 from thetahat.estimation.judging.curvature import regular_covariances
+from thetahat.estimation.judging.ends import may_hide_an_end, ways_to_walls
 from thetahat.estimation.judging.sharpening import sharpened
 from thetahat.estimation.searching.search import Search
 from thetahat.estimation.surfaces.surface import Surface
@@ -18,11 +19,15 @@ from thetahat.solver.trust_region import Solution
 
 
 class Screened(NamedTuple):
-    """Each replicate's `best` lane, whether that is a `plain` maximum, and its covariance unless it is `kinked`."""
+    """Each replicate's `best` lane, whether that is a `plain` maximum, and whether it is `kinked`.
+
+    `points` and, off a kink, the `inverses` of the information are in the user's parameters.
+    """
 
     best: Solution
     plain: Mask
-    covariances: Array
+    points: Array
+    inverses: Array
     kinked: Mask
 
 
@@ -37,12 +42,15 @@ def plain_replicates(surface: Surface, search: Search) -> Screened:
         best, kinked, settled = sharpened(surface, best.points, everyone, None)
         smooth, covariances = regular_covariances(best, surface.scales, plan.single_peak)
         plain &= settled & (smooth | kinked)
-    points = surface.to_user(best.points, everyone)
+    points, jacobians = surface.to_user(best.points, everyone), surface.jacobian(best.points, everyone)
+    inverses = jacobians @ covariances @ jacobians.mT
+    if plain.any() and may_hide_an_end(surface):
+        plain &= ~ways_to_walls(surface, points, inverses, everyone)[1].any(axis=1)
     plain &= ~unbounded.is_spurious(task, points) & ~not_converged.any_inaccurate(plan, task, points)
     plain &= ~unbounded.looks_spurious(plan, best, surface.scales, surface.basis.owners)
     for _, steep in nonregular.steep_ends(task, points):
         plain &= ~steep
-    return Screened(best, plain, covariances, kinked)
+    return Screened(best, plain, points, inverses, kinked)
 
 
 def _best_lanes(surface: Surface, search: Search) -> tuple[Solution, Mask]:

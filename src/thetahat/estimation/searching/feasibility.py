@@ -29,7 +29,7 @@ def inside_the_walls(surface: Surface, start: Array) -> Array:
     """Return the first point (1, P) with a finite likelihood on a climb from `start` (1, P), or else the last."""
     task, parameters = surface.task, surface.to_user(start)
     slacks = np.hstack(evaluate([slack for slack, _ in surface.plan.walls], task.values(parameters)))
-    unit = np.abs(slacks[np.isfinite(slacks)]).max(initial=1e-300)
+    unit = np.abs(slacks[np.isfinite(slacks)]).max(initial=0) or 1.0
     pushing = Surface(
         replace(task, stage=_pushing(surface.plan), known={**task.known, _UNIT: np.array([unit])})
     )

@@ -75,7 +75,12 @@ class Hints:
                 (other := self._partner(node, consumer)).symbols
             ):
                 return Target(node, self._rows(other), self._progress.views)
-        return Target(node, np.zeros((1, 1)), self._progress.views)
+        # As a mean or a variance in itself, it cannot start at 0.
+        positive = any(
+            user.op in (ops.log, ops.sqrt) or (user.op is ops.divide and user.args[1] is node)
+            for user in self._consumers[node]
+        )
+        return Target(node, np.full((1, 1), float(positive)), self._progress.views)
 
     def draw(self, symbol: Expr, target: Target | None) -> Target:
         """Return a target that sets `symbol`. A view that does not vary gets the most ordinary value."""

@@ -139,7 +139,7 @@ class Guesser:
     def _without_a_law(self) -> None:
         hints = Hints(self.plan.loglik, self)
         while self.unset:
-            # A predictor starts where it explains what it is subtracted from, and otherwise at 0.
+            # A predictor starts where it explains what it is subtracted from, and otherwise at 0 or 1.
             nodes = [node for node in self.plan.split.nodes if not self.unset.isdisjoint(node.symbols)]
             if nodes:
                 self._settle([hints.for_predictor(nodes[0])])
