@@ -200,7 +200,7 @@ def test_clusters_adjust_the_ratio(data, fit):
         assert robust.test("c == 0", method).statistic == pytest.approx(
             fit.test("c == 0", method).statistic / factor
         )
-    big, small = np.linalg.eigvals(np.linalg.solve(fit.cov.iloc[1:, 1:], robust.cov.iloc[1:, 1:]))
+    big, small = np.linalg.eigvals(np.linalg.solve(fit.cov.iloc[1:, 1:], robust.cov.iloc[1:, 1:])).real
     truth = two_term_tail(big, small, fit.test("b == c == 0").statistic)
     assert robust.test("b == c == 0").pvalue == pytest.approx(truth)
     with pytest.raises(th.ModelError, match="clusters"):
