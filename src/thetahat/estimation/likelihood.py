@@ -43,22 +43,19 @@ def _fit_batch(surface: Surface, result: Search) -> Estimates:
     """Accept the replicates whose best lane is plainly regular, and give each other one a verdict of its own."""
     task, plan, found = surface.task, surface.plan, result.found
     count = task.sample.replicates
-    everyone = np.arange(count)
-    order = np.argsort(result.replicates, kind="stable")
-    firsts = np.searchsorted(result.replicates[order], np.arange(count + 1))
     best, plain, points, inverses, kinked = plain_replicates(surface, result)
     regular = np.ones(points.shape, dtype=bool)
     if (chosen := kinked & plain).any():
         inverses[chosen] = inverse_information(
             task_among(task, chosen), points[chosen], regular[chosen], expected=has_expectations(plan)
         )
-    loglik = surface.values(best.points, everyone) if task.firth else best.values.copy()
+    loglik = surface.values(best.points, np.arange(count)) if task.firth else best.values.copy()
     estimates = Estimates(
         _wrapped(surface, points), points, inverses, regular, ["converged"] * count, loglik, kinked
     )
 
     for replicate in map(int, np.flatnonzero(~plain)):
-        lanes = order[firsts[replicate] : firsts[replicate + 1]]
+        lanes = np.flatnonzero(result.replicates == replicate)
         own = replace(result, found=found.take(lanes), origins=result.origins[replicate : replicate + 1])
         one = _fit_one(surface.of_replicate(replicate), own)
         for name in ("values", "points", "inverse_slope", "regular", "statuses", "loglik", "kinked"):

@@ -17,7 +17,7 @@ from thetahat.estimation.structure.plan import Plan, plan_of
 from thetahat.estimation.surfaces.objective import derivatives_at
 from thetahat.estimation.task import Task
 from thetahat.graph import Expr, ops
-from thetahat.inference.links import held_whitening, widened
+from thetahat.inference.links import held_whitening, is_on_a_kink, widened
 from thetahat.language.model import Likelihood, Term
 
 _SHARE = 1.5  # with m rows on its emptier side, this many times (2m)^(2/3) lie within a bandwidth of a kink
@@ -68,6 +68,11 @@ class _Rows:
         return self._reaching(
             self._off, np.minimum(_SHARE * size / np.cbrt(self._whole * size), 0.75 * total)
         )
+
+
+def has_kernel_slopes(step: Step) -> bool:
+    """Say whether the maximum is on a kink that the stage's graph shows, as an opaque function's does not."""
+    return is_on_a_kink(step) and bool(plan_of(step.task).kinks)
 
 
 def has_many_ties(step: Step) -> bool:

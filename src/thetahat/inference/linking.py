@@ -7,16 +7,14 @@ import numpy as np
 
 from thetahat.arrays import Array
 from thetahat.estimation.run import Run, Step
-from thetahat.estimation.structure.plan import plan_of
 from thetahat.estimation.surfaces.information import inverse_information
 from thetahat.graph import Expr
 from thetahat.inference.influence import Chain
-from thetahat.inference.kinks import kernel_slopes
+from thetahat.inference.kinks import has_kernel_slopes, kernel_slopes
 from thetahat.inference.links import (
     Link,
     held_whitening,
     is_likelihood,
-    is_on_a_kink,
     likelihood_link,
     other_links,
     score_products,
@@ -63,7 +61,7 @@ def _links(run: Run, step: Step, kind: Kind, population: bool) -> Iterator[Link]
         found = step.estimates
         variance = inverse_information(step.task, found.points, found.regular, expected=True)
         yield replace(likelihood_link(step, ()), variance=variance)
-    elif kind == "sandwich" and is_on_a_kink(step) and plan_of(step.task).kinks and not population:
+    elif kind == "sandwich" and has_kernel_slopes(step) and not population:
         yield _kinked_link(step, inputs)
     else:
         link = likelihood_link(step, inputs, by_products=kind == "murphy-topel")

@@ -11,8 +11,8 @@ from thetahat.estimation.run import Step
 from thetahat.estimation.searching.candidates import Candidates
 from thetahat.estimation.surfaces.surface import Surface
 from thetahat.graph import Expr
-from thetahat.inference.kinks import kernel_slopes
-from thetahat.inference.links import is_likelihood, is_on_a_kink
+from thetahat.inference.kinks import has_kernel_slopes, kernel_slopes
+from thetahat.inference.links import is_likelihood
 from thetahat.inference.reference import Reference
 from thetahat.inference.result import Result
 from thetahat.solver.trust_region import Solution
@@ -44,7 +44,7 @@ class Peak:
         self.values, self.points, self.regular = found.values[0], found.points[0], found.regular[0]
         self.naive: Array = found.inverse_slope[0]
         self.surface = surface = Surface(step.task)
-        if result.kind in ("sandwich", "bootstrap") and is_on_a_kink(step) and surface.plan.kinks:
+        if result.kind in ("sandwich", "bootstrap") and has_kernel_slopes(step):
             self.naive = kernel_slopes(step)[0][0]  # how the likelihood falls, even if its law is wrong
         self.anchor = self.points
         if not self.regular.all():

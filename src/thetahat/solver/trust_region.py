@@ -32,6 +32,10 @@ class Solution(NamedTuple):
     def take(self, lanes: Indices | Mask | list[int]) -> "Solution":
         return Solution._make(part[lanes] for part in self)
 
+    def put(self, lanes: Indices | list[int], other: "Solution") -> None:
+        for whole, part in zip(self, other):
+            whole[lanes] = part
+
     def joined(self, other: "Solution") -> "Solution":
         return Solution._make(np.concatenate(pair) for pair in zip(self, other))
 
@@ -181,9 +185,8 @@ class _Climb:
         points = np.where(converged[:, None], self.points + self.step, self.points)
         values = np.where(converged, self.values + self.gain, self.values)
         (ended,), (going,) = done.nonzero(), (~done).nonzero()
-        lanes = self.lanes[ended]
-        for whole, part in zip(self.result, (points, values, self.gradients, self.hessians, converged)):
-            whole[lanes] = taken(part, ended)
+        parts = points, values, self.gradients, self.hessians, converged
+        self.result.put(self.lanes[ended], Solution._make([taken(part, ended) for part in parts]))
         for name in self._STATE if len(going) else ["lanes"]:
             setattr(self, name, taken(getattr(self, name), going))
 

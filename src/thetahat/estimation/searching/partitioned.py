@@ -13,6 +13,7 @@ from thetahat.estimation.surfaces.basis import WorkingBasis
 from thetahat.estimation.surfaces.objective import objective_of, over_active_rows
 from thetahat.estimation.surfaces.surface import Surface
 from thetahat.estimation.task import Task
+from thetahat.graph import Values
 from thetahat.messages import listing
 from thetahat.solver.trust_region import Quadratic
 
@@ -46,8 +47,8 @@ class WholeSurface(Surface):
     def count(self) -> float:
         return self._count
 
-    def _kink_scales(self, point: Array) -> Array:
-        return self.pilot._kink_scales(point)
+    def _some_rows(self, point: Array) -> tuple[Values, int]:
+        return self.pilot._some_rows(point)
 
 
 def _refuse_wall(pilot: Surface, explored: Search) -> None:

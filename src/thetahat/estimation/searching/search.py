@@ -77,13 +77,13 @@ def search(surface: Surface) -> Search:
             (starts, replicates), candidates.varied(_start_count(rungs[0], screening=batched), rungs[0])
         )
     found = _explore(rungs[0], starts, replicates, origins[0], candidates.drew)
+    uncalibrated = not np.isfinite(found.values).any()
     if batched:
         # With one parameter the first starts already cover the line.
         if not single and not surface.is_opaque and len(task.free) > 1:
             found, replicates = _widened(surface, candidates, found, replicates, origins)
-    elif not np.isfinite(found.values).any() if single else _rugged(rungs[0], found, replicates, origins)[0]:
+    elif uncalibrated if single else _rugged(rungs[0], found, replicates, origins)[0]:
         more, owners = candidates.varied((1 if single else _WIDER) * _start_count(rungs[0]), rungs[0])
-        uncalibrated = not np.isfinite(found.values).any()
         found = found.joined(
             _explore(rungs[0], more, owners if uncalibrated else None, origins[0], candidates.drew)
         )
@@ -129,10 +129,8 @@ def _widened(
         slow = np.flatnonzero(
             ~found.converged & (_shortfalls(surface, found, replicates, origins) < _HOPEFUL)
         )
-        for whole, part in zip(
-            found, surface.climb(found.points[slow], replicates[slow]) if len(slow) else ()
-        ):
-            whole[slow] = part
+        if len(slow):
+            found.put(slow, surface.climb(found.points[slow], replicates[slow]))
     return found, replicates
 
 
@@ -182,8 +180,7 @@ def _explore(
         further = surface.climb(found.points[slow], iterations=iterations)
         pace[:] = 0
         pace[slow] = (further.values - found.values[slow]) / iterations
-        for whole, part in zip(found, further):
-            whole[slow] = part
+        found.put(slow, further)
     return found
 
 

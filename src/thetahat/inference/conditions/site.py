@@ -11,7 +11,7 @@ from thetahat.arrays import Array, Indices
 from thetahat.estimation.results import Code
 from thetahat.estimation.surfaces.objective import scores_at
 from thetahat.graph import Expr
-from thetahat.inference.links import blocks_of
+from thetahat.inference.links import blocks_of, is_on_a_kink
 from thetahat.inference.result import Result
 from thetahat.inference.whitening import whitening
 from thetahat.language.model import OpaqueLikelihood
@@ -40,7 +40,7 @@ class Site:
         self.inputs = result.run.inputs_of(self.step)
         self.names = [symbol.name for symbol in self.task.free]
         self.point, self.inverse = found.points[0], found.inverse_slope[0]
-        self.kinked = found.kinked is not None and bool(found.kinked[0])
+        self.kinked = is_on_a_kink(self.step)
         self.opaque = isinstance(self.task.stage, OpaqueLikelihood)
         self.by_row = not isinstance(self.task.stage, OpaqueLikelihood) or self.task.stage.by_row
         self.places = [result.model.parameters.index(symbol) for symbol in self.task.free]
